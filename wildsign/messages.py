@@ -1,0 +1,199 @@
+"""What units and the station say to each other. docs/messages.md describes each topic."""
+
+import json
+from datetime import datetime, timezone
+from typing import Annotated, Literal, TypeVar
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from wildsign.errors import NewerFormatError, WildsignError, first_problem
+from wildsign.labels import MAX_NAME_BYTES
+
+VERSION = 1
+MAX_ALERT_BYTES = 600
+MAX_PICTURE_BYTES = 15_000
+MAX_MESSAGE_BYTES = 20_000  # for anything that a unit sends
+MAX_UPDATE_BYTES = 2_000_000  # a species set at full capacity
+MAX_CAMERA_BYTES = 40
+
+UNIT_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$"
+ID_PATTERN = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+ID_DIGITS = 12  # of a model's or a species set's id
+
+
+class BadMessageError(WildsignError):
+    pass
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("holds a control character")
+    return text
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("is not a time zone such as Africa/Nairobi") from None
+    return name
+
+
+def _representable(time: datetime) -> datetime:
+    if not 1900 < time.year < 3000:
+        raise ValueError("is not in this era")
+    return time.replace(microsecond=0)
+
+
+UnitName = Annotated[str, Field(pattern=UNIT_PATTERN)]
+Id = Annotated[str, Field(pattern=ID_PATTERN)]
+Name = Annotated[str, Field(max_length=MAX_NAME_BYTES), AfterValidator(_printable)]
+Note = Annotated[str, Field(max_length=300)]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Time = Annotated[AwareDatetime, AfterValidator(_representable)]
+Zone = Annotated[str, Field(max_length=64), AfterValidator(_zone)]
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+Outcome = Literal["known", "unknown", "empty", "person", "vehicle", "unusable"]
+Kind = Literal["alerts", "pictures", "features", "effort"]  # these go through the outbox
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    v: int = VERSION
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
+
+class Stamped(Message):
+    """`boot` and `uptime` let the station mend `time` when the unit's clock was wrong."""
+
+    time: Time
+    boot: Name | None = None
+    uptime: Seconds | None = None
+
+
+class Alert(Stamped):
+    id: Id
+    revision: Count
+    unit: UnitName
+    outcome: Outcome
+    species: Name | None = None
+    nearest: Name | None = None
+    score: float | None = None
+    typicality: Share | None = None
+    camera: Name = ""
+    duration: Seconds = 0
+    species_set: Name = ""
+    sequence: Count = 0
+
+    @model_validator(mode="after")
+    def _only_known_has_a_species(self) -> "Alert":
+        if (self.outcome == "known") != bool(self.species):
+            raise ValueError("species must be given exactly when the outcome is known")
+        return self
+
+
+class Effort(Stamped):
+    """A camera watched for `duration` seconds from `time`. Revisions lengthen the interval."""
+
+    id: Id
+    revision: Count
+    duration: Seconds
+    camera: Name = ""
+    latitude: Latitude | None = None
+    longitude: Longitude | None = None
+
+
+class Status(Message):
+    state: Literal["online", "sleeping", "stopped", "offline"]
+    wake_in: Seconds | None = None  # holds even when the clock behind `wake` is wrong
+    wake: Time | None = None
+
+
+class Health(Stamped):
+    run: Name  # new at each start, so that two units with one name show up
+    interval: Seconds = 900
+    frame_age: Seconds | None = None
+    camera_fault: Note | None = None
+    backend: Name = ""
+    has_gpu: bool = False
+    latency_ms: Seconds | None = None
+    backlog: Count = 0
+    disk_free_mb: Count | None = None
+    temperature: float | None = None
+    power_mode: Name | None = None
+    model: Name = ""
+    species_set: Name = ""
+    false_unknown_rate: Share | None = None
+    refused_set: Name | None = None
+    dropped: Annotated[dict[Name, Count], Field(max_length=10)] = {}
+    faults: Annotated[list[Note], Field(max_length=10)] = []
+
+
+class Receipt(BaseModel):
+    model_config = ConfigDict(frozen=True)
+    kind: Kind
+    id: Id
+    revision: Count = 0
+
+
+class Acks(Message):
+    """With both lists empty it means that the station has just come back."""
+
+    stored: list[Receipt] = []
+    rejected: list[Receipt] = []
+
+
+AnyMessage = TypeVar("AnyMessage", bound=Message)
+
+
+def decode(kind: type[AnyMessage], payload: bytes) -> AnyMessage:
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise BadMessageError(f"it is over the limit of {MAX_MESSAGE_BYTES} bytes")
+    try:
+        message = kind.model_validate_json(payload)
+        version: object = message.v
+    except ValidationError as error:
+        version = loose_fields(payload).get("v")
+        if not (isinstance(version, int) and version > VERSION):
+            raise BadMessageError(first_problem(error)) from None
+    if isinstance(version, int) and version > VERSION:
+        raise NewerFormatError("A message", version, VERSION)
+    return message
+
+
+def loose_fields(payload: bytes) -> dict[str, object]:
+    """Whatever can be read from a message that is not valid."""
+    try:
+        fields = json.loads(payload[: 10 * MAX_MESSAGE_BYTES])
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def encode_features(model_id: str, features: NDArray[np.float32]) -> bytes:
+    return model_id.encode() + features.astype("<f2").tobytes()
+
+
+def decode_features(payload: bytes) -> tuple[str, NDArray[np.float32]]:
+    model_id, values = payload[:ID_DIGITS], payload[ID_DIGITS:]
+    if model_id.isalnum() and values and len(values) % 2 == 0 and len(payload) <= MAX_MESSAGE_BYTES:
+        features = np.frombuffer(values, "<f2").astype(np.float32)
+        if np.isfinite(features).all() and features.any():
+            return model_id.decode(), features
+    raise BadMessageError("it is not a model's id followed by FP16 features")
+
+
+def topic(unit: str, *levels: str) -> str:
+    return "/".join(("wildsign", unit, *levels))
+
+
+def utc(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, timezone.utc)

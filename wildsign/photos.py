@@ -1,0 +1,76 @@
+"""Photos, and how they group into bursts."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from wildsign.images import exif_time
+
+BURST_GAP = timedelta(seconds=60)  # as in MegaDetector
+
+
+class Box(NamedTuple):
+    """Shares of the frame, from its top left."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    def overlap(self, other: "Box") -> float:
+        """The share of the smaller box that lies in both."""
+        across = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
+        down = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
+        return max(across, 0) * max(down, 0) / min(self.area, other.area)
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    path: Path
+    name: str  # as the user's listing spells it
+    label: str | None = None
+    site: str = ""
+    sequence: str = ""
+    time: datetime | None = None
+    box: Box | None = None
+
+    @property
+    def camera(self) -> str:
+        return self.site or str(self.path.parent)
+
+
+Burst = tuple[Photo, ...]
+
+
+def group_bursts(photos: Iterable[Photo]) -> list[Burst]:
+    """Group by `sequence`, else by time within a camera's folder. A photo with neither stands alone."""
+    sequences: dict[object, list[Photo]] = defaultdict(list)
+    timed: dict[str, list[tuple[datetime, Photo]]] = defaultdict(list)
+    position: dict[str, int] = {}
+    for photo in photos:
+        position.setdefault(photo.name, len(position))
+        if photo.time is None:
+            photo = replace(photo, time=exif_time(photo.path))
+        if photo.sequence:
+            sequences[photo.site, photo.sequence].append(photo)
+        elif photo.time:
+            timed[photo.camera].append((photo.time.replace(tzinfo=None), photo))
+        else:
+            sequences[photo.name].append(photo)
+
+    bursts = list(sequences.values())
+    for roll in timed.values():
+        previous = None
+        for time, photo in sorted(roll, key=lambda entry: entry[0]):
+            if previous is None or time - previous > BURST_GAP:
+                bursts.append([])
+            bursts[-1].append(photo)
+            previous = time
+    return sorted(map(tuple, bursts), key=lambda burst: position[burst[0].name])

@@ -1,0 +1,150 @@
+"""The species set, and the one rule that turns a visit's appearance into a verdict."""
+
+import hashlib
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+
+from wildsign.agreement import Floats, ScoreName, agreement_score, whitened_score
+from wildsign.errors import NewerFormatError, WildsignError
+from wildsign.labels import NOT_SPECIES
+from wildsign.messages import ID_DIGITS, Name, Outcome, loose_fields
+from wildsign.model import HEAD_CAPACITY, Features, Model, Whitening, unit_length
+
+FORMAT = 1
+
+# Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
+CENTRING = 0.75  # the share of the mean prototype that is taken off before the cosine
+EMPTY_MARGIN = 0.4  # well above 0, because an unfamiliar animal lies between the known ones and the empties
+PERSON_MARGIN = 0.2
+USUAL_CHANGE = 0.35  # more than this speaks for an animal, and less against
+NO_CHANGE = 0.15  # wind and shadows stay under it
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Appearance:
+    """What the encoder made of one visit."""
+
+    features: Features
+    logits: Features | None = None  # None: apply the species set's last layer
+    change: float | None = None  # 1 - cosine to the same patch without the animal; None for a single photo
+    cropped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome
+    nearest: str | None = None
+    score: float | None = None
+    typicality: float | None = None
+
+    @property
+    def species(self) -> str | None:
+        return self.nearest if self.outcome == "known" else None
+
+
+class Rules(BaseModel, frozen=True):
+    format: int = FORMAT
+    model: str = ""
+    names: list[Name]
+    score: ScoreName
+    false_unknown_rate: float = 0
+    threshold: float = -1
+    whole_frame_threshold: float = -1  # for a visit that gave nothing to crop to
+    typical_scores: list[float] = []  # evenly spaced quantiles of known visits' held-out scores
+    recognises_people: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class SpeciesSet:
+    """Layers have a row for each class, with the bias last. All arrays hold FP16 values."""
+
+    rules: Rules
+    prototypes: Features
+    head: Features  # no rows where the model has its own head
+    gate: Features  # margins for empty, person and vehicle
+    whitening: Whitening  # the model's, so it does not travel with the set
+
+    def logits(self, features: Features) -> Features:
+        return _apply(self.head, features)
+
+    def scores(self, features: Features, logits: Features, name: ScoreName | None = None) -> Floats:
+        if (name or self.rules.score) == "published":
+            distances = [np.linalg.norm(features - row.astype(np.float64), axis=-1) for row in self.prototypes]
+            return agreement_score(np.stack(distances, -1), logits)
+        return whitened_score(self.directions(features) @ self._prototype_directions.T, logits)
+
+    def directions(self, features: Features) -> Features:
+        """Unit vectors whose cosine says how alike two animals are."""
+        return unit_length(self.whitening(features - self._centre))
+
+    @cached_property
+    def _centre(self) -> Features:
+        centre: Features = CENTRING * self.prototypes.mean(0)
+        return centre
+
+    @cached_property
+    def _prototype_directions(self) -> Features:
+        return self.directions(self.prototypes)
+
+    def judge(self, seen: Appearance, threshold: float | None = None) -> Verdict:
+        logits = self.logits(seen.features) if seen.logits is None else seen.logits
+        score = float(self.scores(seen.features, logits))
+        empty, person, vehicle = _apply(self.gate, seen.features)
+        change = USUAL_CHANGE if seen.change is None else seen.change
+        rules = self.rules
+        if threshold is None:
+            threshold = rules.threshold if seen.cropped else rules.whole_frame_threshold
+
+        outcome: Outcome
+        if empty + USUAL_CHANGE - change > EMPTY_MARGIN:
+            outcome = "empty"
+        elif max(person, vehicle) > PERSON_MARGIN:
+            outcome = "person" if person > PERSON_MARGIN else "vehicle"
+        elif score >= threshold:
+            outcome = "known"
+        else:
+            outcome = "empty" if change < NO_CHANGE else "unknown"
+        typicality = bisect_right(rules.typical_scores, score) / max(len(rules.typical_scores), 1)
+        return Verdict(outcome, rules.names[int(logits.argmax())], score, round(typicality, 3))
+
+    @cached_property
+    def content(self) -> bytes:
+        arrays = {name: getattr(self, name).astype(np.float16, order="C") for name in ("prototypes", "head", "gate")}
+        rules = np.frombuffer(self.rules.model_dump_json().encode(), np.uint8)
+        return safetensors.numpy.save({**arrays, "rules": rules})
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()[:ID_DIGITS]
+
+    @classmethod
+    def from_bytes(cls, content: bytes, model: Model) -> "SpeciesSet":
+        try:
+            arrays = safetensors.numpy.load(content)
+            text = arrays["rules"].tobytes()
+            if isinstance(found := loose_fields(text).get("format"), int) and found > FORMAT:
+                raise NewerFormatError("The species set", found, FORMAT)
+            rules = Rules.model_validate_json(text)
+            prototypes, head, gate = (arrays[name].astype(np.float32) for name in ("prototypes", "head", "gate"))
+        except (SafetensorError, KeyError, ValidationError):
+            raise WildsignError("The species set is damaged: make it again.") from None
+        if rules.model != model.id:
+            raise WildsignError(f"The species set is for model {rules.model[:20]}, not {model.id}: copy its bundle.")
+        count, width = len(rules.names), model.width
+        shapes = (count, width), (0 if model.classes else count, width + 1), (len(NOT_SPECIES), width + 1)
+        finite = all(np.isfinite(array).all() for array in (prototypes, head, gate))
+        if not (2 <= count <= HEAD_CAPACITY and finite and (prototypes.shape, head.shape, gate.shape) == shapes):
+            raise WildsignError("The species set does not fit its model: make it again.")
+        species = cls(rules, prototypes, head, gate, model.whitening)
+        vars(species)["content"] = content  # its id must not depend on how this release would write it
+        return species
+
+
+def _apply(layer: Features, features: Features) -> Features:
+    return features @ layer[:, :-1].T + layer[:, -1]

@@ -1,0 +1,87 @@
+"""Writing to disk so that a power cut leaves the old state or the new one."""
+
+import hashlib
+import os
+import shutil
+import sqlite3
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wildsign.errors import NewerFormatError, WildsignError
+
+
+def cache_folder(name: str) -> Path:
+    folder = Path(os.environ.get("WILDSIGN_CACHE") or Path.home() / ".cache" / "wildsign") / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def staged(target: Path, replace_folder: bool = False) -> Iterator[Path]:
+    """Give a scratch path for a file or folder, which becomes `target` only if the block ends well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield scratch
+        for path in (*scratch.rglob("*"), scratch):
+            _flush(path)
+        if replace_folder and target.is_dir():
+            # A rename cannot replace a full folder, so the old one steps aside until the new one stands.
+            old = target.rename(scratch.with_suffix(".old"))
+            scratch.rename(target)
+            shutil.rmtree(old)
+        else:
+            scratch.replace(target)
+        _flush(target.parent)
+    finally:
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
+    with staged(path) as scratch:
+        scratch.touch(mode)
+        scratch.write_bytes(content)
+
+
+def require_vacant(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise WildsignError(f"{path} already exists: choose a new name, or remove it first.")
+
+
+def open_database(path: Path | str, schema: str, version: int) -> sqlite3.Connection:
+    """Open a SQLite file whose commits survive a power cut, and create `schema` in a new one."""
+    database = sqlite3.connect(path, timeout=30, check_same_thread=False)
+    try:
+        database.row_factory = sqlite3.Row
+        found = database.execute("PRAGMA user_version").fetchone()[0]
+        if found > version:
+            raise NewerFormatError(path, found, version)
+        if found == 0:
+            # Only a new file can be told to hand freed pages back to the disk.
+            database.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;")
+            database.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT;")
+        database.execute("PRAGMA synchronous = FULL")
+    except BaseException:
+        database.close()
+        raise
+    return database
