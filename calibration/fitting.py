@@ -1,0 +1,107 @@
+"""Prototypes, head, gate and whitening, as closed-form functions of features. No PyTorch is needed."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigh, solve
+
+from calibration.examples import Example
+from wildsign.agreement import ScoreName
+from wildsign.labels import EMPTY, NOT_SPECIES, PERSON
+from wildsign.model import Features, Whitening
+from wildsign.species import EMPTY_MARGIN, NO_CHANGE, USUAL_CHANGE, Rules, SpeciesSet
+
+# Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
+WHITENING_DIRECTIONS = 256
+WHITENING_CAUTION = 0.7  # the share of the covariance that is taken to be spherical
+HEAD_PENALTY = 0.02  # ridge penalties, as shares of the total variance
+GATE_PENALTY = 0.1
+TRUE_LOGIT = 8.0  # what the head gives a training visit's own species, on average
+CLEAN_BACKDROP_CHANGE = 0.4  # a backdrop that differs less may still hold the animal
+_ROWS_AT_ONCE = 4096
+
+
+def fit_species(
+    examples: Sequence[Example], names: Sequence[str], score: ScoreName, whitening: Whitening
+) -> SpeciesSet:
+    """A species set that has no threshold yet. Examples that carry logits come from the user's own head."""
+    index = {name: number for number, name in enumerate(names)}
+    animals = [example for example in examples if example.label in index]
+    features = np.stack([example.seen.features for example in animals])
+    classes = np.array([index[example.label] for example in animals])
+    prototypes = np.stack([features[classes == number].mean(0) for number in range(len(names))])
+
+    head = np.zeros((0, features.shape[1] + 1), np.float32)
+    if animals[0].seen.logits is None:
+        head = _ridge(whitening(features), classes, HEAD_PENALTY)
+        head[:, :-1] = whitening(head[:, :-1])  # it is symmetric, so this folds it into the layer
+        own_logits = (prototypes * head[:, :-1]).sum(1) + head[:, -1]
+        head *= TRUE_LOGIT / max(float(own_logits.mean()), 1e-3)
+    rules = Rules(names=list(names), score=score, recognises_people=any(one.label == PERSON for one in examples))
+    return SpeciesSet(rules, _half(prototypes), _half(head), _half(_fit_gate(examples)), whitening)
+
+
+def fit_whitening(examples: Sequence[Example]) -> Whitening:
+    """From how single looks scatter around their species' mean. Every species counts alike."""
+    width = len(examples[0].seen.features)
+    animals = [one for one in examples if one.looks is not None and one.label not in NOT_SPECIES]
+    covariance = np.zeros((width, width), np.float32)
+    for label in sorted({example.label for example in animals}):
+        group = [example for example in animals if example.label == label]
+        mean = np.mean([example.seen.features for example in group], axis=0)
+        for start in range(0, len(group), _ROWS_AT_ONCE):
+            scatter = np.concatenate(
+                [
+                    (one.looks - mean) * np.sqrt(one.look_weights / len(group))[:, None]
+                    for one in group[start : start + _ROWS_AT_ONCE]
+                    if one.looks is not None and one.look_weights is not None
+                ]
+            )
+            covariance += scatter.T @ scatter
+    if not covariance.any():
+        return Whitening.none(width)
+    variances, directions = eigh(covariance, driver="evd")
+    relative = np.maximum(variances[-WHITENING_DIRECTIONS:], 0) / variances.mean()
+    kept = (1 + relative * (1 - WHITENING_CAUTION) / WHITENING_CAUTION) ** -0.5
+    return Whitening(directions[:, -WHITENING_DIRECTIONS:].T.copy(), (1 - kept).astype(np.float32))
+
+
+def _fit_gate(examples: Sequence[Example]) -> Features:
+    """For each of empty, person and vehicle, a margin that is about 1 for it and -1 for all else."""
+    backdrops = [
+        example.backdrop
+        for example in examples
+        if example.backdrop is not None and (example.seen.change or 0) > CLEAN_BACKDROP_CHANGE
+    ]
+    features = np.stack([example.seen.features for example in examples] + backdrops)
+    labels = np.array([example.label for example in examples] + [EMPTY] * len(backdrops))
+    counts = Counter(labels.tolist())
+    gate = np.zeros((len(NOT_SPECIES), features.shape[1] + 1), np.float32)
+    # With no empties to learn from, a visit is empty exactly when nothing changed.
+    gate[:, -1] = EMPTY_MARGIN - USUAL_CHANGE + NO_CHANGE, -1, -1
+    for row, label in enumerate(NOT_SPECIES):
+        if counts[label]:
+            gate[row] = 2 * _ridge(features, (labels == label).astype(int), GATE_PENALTY)[1]
+    return gate
+
+
+def _ridge(features: Features, classes: NDArray[np.int_], penalty: float) -> Features:
+    """A least-squares layer with every class weighted alike."""
+    counts = np.bincount(classes)
+    weights = (1 / (counts[classes] * len(counts))).astype(np.float32)
+    mean, root = weights @ features, np.sqrt(weights)[:, None]
+    inputs = features - mean
+    inputs *= root
+    targets = (np.eye(len(counts), dtype=np.float32)[classes] - np.float32(1 / len(counts))) * root
+    few = len(inputs) < inputs.shape[1]  # then the system over visits is the smaller one
+    gram = inputs @ inputs.T if few else inputs.T @ inputs
+    gram[np.diag_indices_from(gram)] += penalty * gram.trace() + 1e-9
+    layer = inputs.T @ solve(gram, targets, assume_a="pos") if few else solve(gram, inputs.T @ targets, assume_a="pos")
+    return np.vstack([layer, -mean @ layer]).T.astype(np.float32)
+
+
+def _half(values: Features) -> Features:
+    """Round as the bundle will, so that the threshold is fitted to what the unit runs."""
+    return values.astype(np.float16).astype(np.float32)

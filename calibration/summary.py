@@ -1,0 +1,66 @@
+"""What calibration and teaching found, in a biologist's words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from rich.table import Table
+
+from calibration.audit import THIN_VISITS, Audit
+from calibration.teaching import Effect
+from calibration.threshold import LEAST_VISITS, Calibration, estimate_catch_rate
+from wildsign.labels import EMPTY
+from wildsign.terminal import plain_console, table_of
+
+
+def print_calibration(calibration: Calibration) -> None:
+    console, rules = plain_console(), calibration.species.rules
+    results: dict[str, Counter[str]] = defaultdict(Counter)
+    for example, verdict in zip(calibration.examples, calibration.held_out, strict=True):
+        called = verdict.species or verdict.outcome
+        results[example.label]["right" if called == example.label else called if called in ("unknown", EMPTY) else "other"] += 1
+
+    table: Table = table_of("Label", "Visits", "Named rightly", "Called unknown", "Called empty", "Mistaken")
+    for label in sorted(results, key=lambda label: (label not in rules.names, label)):
+        counts, total = results[label], results[label].total()
+        shares = (f"{counts[key]} ({counts[key] / total:.0%})" for key in ("right", "unknown", EMPTY, "other"))
+        table.add_row(label, str(total), *shares)
+    console.print(f"Each visit was judged by a fit that had not seen {'its site' if calibration.by_site else 'it'}:")
+    console.print(table)
+
+    known = sum(results[name].total() for name in rules.names)
+    console.print(
+        f"Promise: at most {rules.false_unknown_rate * 100:g}% of visits by these species, taken together, will be "
+        f"called unknown. It rests on {known} visits, and holds for {'other sites' if calibration.by_site else 'cameras and seasons'} like these."
+    )
+    caught = estimate_catch_rate(calibration)
+    if caught is None:
+        console.print("How many unknown animals it will catch cannot be estimated from fewer than three species.")
+    else:
+        console.print(f"It should catch about {caught:.0%} of visits by other species (each species was held out in turn).")
+    if thin := [name for name in rules.names if results[name].total() < THIN_VISITS]:
+        console.print(f"Thin, with fewer than {THIN_VISITS} visits: {', '.join(thin)}. More photos of these will help most.")
+    if not calibration.species.gate[0, :-1].any():
+        console.print("There were no bursts and no `empty` photos to learn from, so a single empty photo can pass for an animal.")
+
+
+def print_audit(audit: Audit) -> None:
+    console = plain_console()
+    sections = {
+        f"Left out, with fewer than {LEAST_VISITS} visits": list(audit.too_rare),
+        "Could not be used": [f"{name}: {cause}" for name, cause in audit.damaged.items()],
+        "Duplicates, counted once (or not at all, if their labels differ)": [
+            f"{copy} repeats {original}" for copy, original in audit.duplicates
+        ],
+        "Labels to check": [f"{name} is labelled {label} but looks like {called}" for name, label, called in audit.doubtful],
+    }
+    for title, lines in sections.items():
+        if lines:
+            console.print("\n  ".join([f"{title}:", *lines]) + "\n")
+
+
+def print_effects(effects: Sequence[Effect]) -> None:
+    table = table_of("Species", "Visits", "Named rightly before", "After")
+    for effect in effects:
+        before = "new" if effect.before is None else f"{effect.before:.0%}"
+        table.add_row(effect.species, str(effect.visits), before, f"{effect.after:.0%}")
+    plain_console().print(table)

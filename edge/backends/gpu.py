@@ -1,0 +1,151 @@
+"""TensorRT through pycuda."""
+
+import importlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from edge.backends.base import Backend, BackendError, LastLayer, self_check
+from export.builder import EngineError, import_tensorrt, require
+from export.engines import Engine, precisions
+from wildsign.images import Pixels
+from wildsign.model import Features, Model
+
+Result = TypeVar("Result")
+_BOARD_NAME = Path("/proc/device-tree/model")
+
+
+class Gpu:
+    """One thread owns the primary CUDA context, and everything that touches the GPU runs on it."""
+
+    def __init__(self) -> None:
+        try:
+            self.cuda: Any = importlib.import_module("pycuda.driver")
+        except ImportError as error:
+            raise EngineError(f"pycuda cannot be imported ({error}): pip install '.[jetson]'.") from None
+        self._thread = ThreadPoolExecutor(1, "gpu")
+        self.name = self.call(self._enter)
+
+    def _enter(self) -> str:
+        self.cuda.init()
+        device = self.cuda.Device(0)
+        self._context = device.retain_primary_context()
+        self._context.push()
+        # Every Orin's GPU has one name, though the boards differ in cores and memory.
+        board = _BOARD_NAME.read_text().strip("\0") if _BOARD_NAME.exists() else device.name()
+        return "{} sm{}{}".format(board, *device.compute_capability())
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            return self._thread.submit(function, *arguments).result()
+        except self.cuda.Error as error:
+            raise EngineError(f"CUDA failed ({error}): check the driver, and this user's access to the GPU.") from None
+
+    def close(self) -> None:
+        self.call(self._context.pop)  # a context left pushed aborts the process at exit
+        self._thread.shutdown()
+
+
+class Execution:
+    """A loaded engine with its own stream, and pinned and device buffers that are allocated once."""
+
+    def __init__(self, trt: Any, cuda: Any, plan: bytes) -> None:
+        self._cuda = cuda
+        self._logger = trt.Logger(trt.Logger.WARNING)
+        self._runtime = trt.Runtime(self._logger)
+        self._engine = require(self._runtime.deserialize_cuda_engine(plan), "load the engine")
+        self._context = require(self._engine.create_execution_context(), "create an execution context")
+        self._stream = cuda.Stream()
+        self._layer: LastLayer | None = None
+        self._host, self._device = {}, {}
+        types = {trt.DataType.UINT8: np.uint8, trt.DataType.FLOAT: np.float32, trt.DataType.HALF: np.float16}
+        for index in range(self._engine.num_io_tensors):
+            name = self._engine.get_tensor_name(index)
+            shape = tuple(self._engine.get_tensor_shape(name))
+            self._host[name] = cuda.pagelocked_empty(shape, types[self._engine.get_tensor_dtype(name)])
+            self._device[name] = cuda.mem_alloc(self._host[name].nbytes)
+            require(self._context.set_tensor_address(name, int(self._device[name])), f"bind {name}")
+
+    def run(self, image: Pixels, layer: LastLayer) -> tuple[Features, Features]:
+        inputs: dict[str, Any] = {"image": image}
+        if layer is not self._layer and "weights" in self._host:
+            inputs.update(weights=layer.weights, bias=layer.bias)
+        for name, values in inputs.items():
+            self._host[name][...] = values
+            self._cuda.memcpy_htod_async(self._device[name], self._host[name], self._stream)
+        self._layer = layer
+        require(self._context.execute_async_v3(self._stream.handle), "run the engine")
+        for name in ("features", "logits"):
+            self._cuda.memcpy_dtoh_async(self._host[name], self._device[name], self._stream)
+        self._stream.synchronize()
+        return self._host["features"][0].astype(np.float32), self._host["logits"][0].astype(np.float32)
+
+    def free(self) -> None:
+        """In this order, and before the CUDA context is popped."""
+        del self._context, self._engine, self._runtime, self._host, self._device, self._stream
+
+
+class GpuBackend:
+    workers = 4  # they decode and crop while the GPU's thread runs the engine
+
+    def __init__(self, gpu: Gpu, trt: Any, plan: bytes, precision: str) -> None:
+        self.name = f"tensorrt {precision}"
+        self._gpu = gpu
+        self._execution = gpu.call(Execution, trt, gpu.cuda, plan)
+
+    def run(self, image: Pixels, layer: LastLayer) -> tuple[Features, Features]:
+        return self._gpu.call(self._execution.run, image, layer)
+
+    def unload(self) -> None:
+        self._gpu.call(self._execution.free)
+
+    def close(self) -> None:
+        self.unload()
+        self._gpu.close()
+
+
+def open_gpu(model: Model, faults: list[str]) -> Backend:
+    """Load this board's engine, or build it. Each precision that fails gives way to the next."""
+    trt, gpu = import_tensorrt(), Gpu()
+    try:
+        for precision in precisions(trt):
+            engine = Engine(model, precision, f"{trt.__version__} {gpu.name}")
+            if engine.rejection.exists():
+                faults.append(engine.rejection.read_text())
+                continue
+            try:
+                return _stored_or_built(gpu, trt, engine, faults)
+            except (EngineError, BackendError) as error:
+                faults.append(str(error))
+                if isinstance(error, BackendError) and precision != "fp32":
+                    engine.rejection.write_text(str(error))
+                    engine.path.unlink()
+        raise EngineError(f"No engine works on this board. {faults[-1]}")
+    except BaseException:
+        gpu.close()
+        raise
+
+
+def _stored_or_built(gpu: Gpu, trt: Any, engine: Engine, faults: list[str]) -> Backend:
+    def checked(plan: bytes) -> Backend:
+        backend = GpuBackend(gpu, trt, plan, engine.precision)
+        try:
+            self_check(backend, engine.model, engine.precision)
+        except BaseException:
+            backend.unload()
+            raise
+        return backend
+
+    if plan := engine.stored():
+        with suppress(EngineError, BackendError):
+            return checked(plan)
+    stale = engine.stale_siblings()
+    if stale or engine.path.exists():
+        faults.append(f"The engine was {'from another TensorRT or board' if stale else 'damaged'}, and was rebuilt.")
+    for path in stale:
+        path.unlink()
+    return checked(engine.build())
