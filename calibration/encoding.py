@@ -49,7 +49,7 @@ def encode_with(recogniser: Recogniser, bursts: Sequence[Burst]) -> list[Encoded
         cache.execute("PRAGMA synchronous = NORMAL")
 
         def cached(burst: Burst) -> Encoded:
-            files = [(photo.path.absolute(), photo.box, *_fingerprint(photo.path)) for photo in burst]
+            files = [(photo.path.resolve(), photo.box, *_fingerprint(photo.path)) for photo in burst]
             key = hashlib.sha256(ascii((pipeline, burst[0].label in NOT_SPECIES, files)).encode()).digest()
             with lock:
                 row = cache.execute("SELECT example, notes FROM visits WHERE key = ?", [key]).fetchone()
@@ -83,13 +83,15 @@ def _encode(recogniser: Recogniser, burst: Burst) -> tuple[bytes | None, str]:
     if seen is None or frame is None:
         return None, json.dumps([damaged, 0, None, False])
 
-    looks = np.stack([recogniser.appearance([look], viewing.backdrop).features for look in viewing.looks])
+    alone = [recogniser.appearance([look], viewing.backdrop) for look in viewing.looks]
+    own_logits = [look.logits for look in alone if look.logits is not None]
     weights = np.array([look.weight for look in viewing.looks], np.float32)
     needs_whole = seen.cropped and burst[0].label not in NOT_SPECIES
     example = Example(
         "",
         seen,
-        looks=looks,
+        looks=np.stack([look.features for look in alone]),
+        look_logits=np.stack(own_logits) if own_logits else None,
         look_weights=weights / weights.sum(),
         backdrop=viewing.backdrop.without.features if viewing.backdrop and seen.cropped else None,
         whole=recogniser.appearance([recogniser.encode(frame, SCENE)]) if needs_whole else None,

@@ -22,8 +22,16 @@ class Example:
     weight: float = 1.0  # how many visits it stands for, once the rest were dropped from a teaching set
     looks: Features | None = None  # with `look_weights`, what the whitening is fitted on
     look_weights: Features | None = None
+    look_logits: Features | None = None  # only from a user's own head
     backdrop: Features | None = None  # an example of `empty` that nobody had to label
     whole: Appearance | None = None  # the best frame uncropped, as a single photo would be seen
+
+    def photos(self) -> list[Appearance]:
+        """Each look by itself."""
+        if self.looks is None:
+            return [self.seen]
+        logits = [None] * len(self.looks) if self.look_logits is None else list(self.look_logits)
+        return [replace(self.seen, features=look, logits=own) for look, own in zip(self.looks, logits, strict=True)]
 
 
 def capped(examples: Sequence[Example], limit: int = TEACHING_VISITS) -> list[Example]:
@@ -52,6 +60,7 @@ def pack(examples: Sequence[Example]) -> bytes:
             "logits": seen.logits,
             "looks": example.looks,
             "look_weights": example.look_weights,
+            "look_logits": example.look_logits,
             "backdrop": example.backdrop,
             "whole_features": whole.features if whole else None,
             "whole_logits": whole.logits if whole else None,
@@ -76,6 +85,7 @@ def unpack(content: bytes) -> list[Example]:
             weight,
             part.get("looks"),
             part.get("look_weights"),
+            part.get("look_logits"),
             part.get("backdrop"),
             Appearance(part["whole_features"], part.get("whole_logits")) if "whole_features" in part else None,
         )

@@ -2,14 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-
-from rich.table import Table
+from typing import Any
 
 from calibration.audit import THIN_VISITS, Audit
 from calibration.teaching import Effect
 from calibration.threshold import LEAST_VISITS, Calibration, estimate_catch_rate
 from wildsign.labels import EMPTY
 from wildsign.terminal import plain_console, table_of
+
+_MEASURES = {
+    "auroc": "AUROC",
+    "aupr": "AUPR",
+    "fpr_at_95_tpr": "FPR at 95% TPR",
+    "known_accuracy": "Known accuracy (before the threshold)",
+    "known_named_rightly": "Known, named rightly",
+    "false_unknown_rate": "Known, called unknown",
+    "unknown_accuracy": "Unknown accuracy (caught)",
+    "macro_f1": "Macro F1",
+    "animals_called_empty": "Animals called empty",
+    "empties_that_alert": "Empties that alert",
+}
 
 
 def print_calibration(calibration: Calibration) -> None:
@@ -19,7 +31,7 @@ def print_calibration(calibration: Calibration) -> None:
         called = verdict.species or verdict.outcome
         results[example.label]["right" if called == example.label else called if called in ("unknown", EMPTY) else "other"] += 1
 
-    table: Table = table_of("Label", "Visits", "Named rightly", "Called unknown", "Called empty", "Mistaken")
+    table = table_of("Label", "Visits", "Named rightly", "Called unknown", "Called empty", "Mistaken")
     for label in sorted(results, key=lambda label: (label not in rules.names, label)):
         counts, total = results[label], results[label].total()
         shares = (f"{counts[key]} ({counts[key] / total:.0%})" for key in ("right", "unknown", EMPTY, "other"))
@@ -64,3 +76,41 @@ def print_effects(effects: Sequence[Effect]) -> None:
         before = "new" if effect.before is None else f"{effect.before:.0%}"
         table.add_row(effect.species, str(effect.visits), before, f"{effect.after:.0%}")
     plain_console().print(table)
+
+
+def evaluation_tables(figures: dict[str, Any]) -> dict[str, list[list[str]]]:
+    """Each table by its title, as a header and rows of text."""
+
+    def cell(figure: dict[str, float] | None) -> str:
+        return "{:.1f} ({:.0f}-{:.0f})".format(*(100 * value for value in figure.values())) if figure else "-"
+
+    views = [figures[view] for view in ("per_visit", "per_photo", "day", "night")]
+    ranking = ["auroc", "aupr", "fpr_at_95_tpr"]
+    return {
+        "This bundle, in percent with 95% intervals": [
+            ["", "Per visit", "Per photo", "Day (colour)", "Night (infrared)"],
+            ["Count", *(str(view["count"]) for view in views)],
+            *([title, *(cell(view[key]) for view in views)] for key, title in _MEASURES.items()),
+        ],
+        "Each score on the same features, per visit": [
+            ["Score", *(_MEASURES[key] for key in ranking)],
+            *([name, *(cell(score[key]) for key in ranking)] for name, score in figures["scores"].items()),
+        ],
+        "Each label, per visit": [
+            ["Label", "Should be", "Visits", "Right", "Called"],
+            *(
+                [label, one["should_be"], str(one["count"]), cell(one["right"]), ", ".join(f"{name} {count}" for name, count in one["called"].items())]
+                for label, one in figures["labels"].items()
+            ),
+        ],
+    }
+
+
+def print_evaluation(figures: dict[str, Any]) -> None:
+    console = plain_console()
+    for title, (header, *rows) in evaluation_tables(figures).items():
+        table = table_of(*header)
+        for row in rows:
+            table.add_row(*row)
+        console.print(f"{title}:")
+        console.print(table)

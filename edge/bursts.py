@@ -36,6 +36,7 @@ class Viewing:
     best: Photo | None = None
     frame: Pixels | None = None
     box: Box | None = None
+    boxes: dict[str, Box] = field(default_factory=dict)
 
 
 def view_burst(recogniser: Recogniser, burst: Burst) -> Viewing:
@@ -87,6 +88,7 @@ def _view_motion(
 
     best, *others = sorted(changes, key=lambda photo: -changes[photo].strength)[:MAX_LOOKS]
     box = changes[best].box
+    viewing.boxes = {photo.name: change.box for photo, change in changes.items()}
     viewing.best, viewing.frame, viewing.box = best, read(best, box), box
     viewing.looks = [recogniser.look(viewing.frame, changes[best])]
     viewing.looks += [recogniser.look(read(photo, changes[photo].box), changes[photo]) for photo in others]
@@ -132,6 +134,7 @@ def judge_burst(recogniser: Recogniser, burst: Burst) -> Visit:
         frame=viewing.frame,
         source=(viewing.best or burst[0]).path,
         box=viewing.box,
+        boxes=viewing.boxes,
     )
 
 

@@ -26,6 +26,7 @@ class Visit:
     frame: Pixels | None = None  # the best one, where there is something new to show
     source: Path | None = None  # the file of that frame
     box: Box | None = None
+    boxes: dict[str, Box] = field(default_factory=dict)  # what moved, in each photo where something did
 
     def as_json(self) -> dict[str, Any]:
         verdict = self.verdict

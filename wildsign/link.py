@@ -135,7 +135,7 @@ class Link:
         client.connect_timeout = CONNECT_SECONDS
         client.max_queued_messages_set(MAX_QUEUED_MESSAGES)
         client.suppress_exceptions = True  # else one failed callback silently ends the network thread
-        client.enable_logger(log.getChild("paho"))
+        client.enable_logger(logging.getLogger("paho"))
         client.on_message = lambda _, __, message: self._on_message(message.topic, message.payload)
         client.on_publish = lambda _, __, message_id, *___: self._on_delivered(message_id)
         client.on_socket_open = _send_promptly

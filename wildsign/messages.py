@@ -18,6 +18,7 @@ MAX_PICTURE_BYTES = 15_000
 MAX_MESSAGE_BYTES = 20_000  # for anything that a unit sends
 MAX_UPDATE_BYTES = 2_000_000  # a species set at full capacity
 MAX_CAMERA_BYTES = 40
+PLAUSIBLE_SINCE = 1.1e9  # late 2004; a clock before that was never set
 
 UNIT_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$"
 ID_PATTERN = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
@@ -92,6 +93,7 @@ class Alert(Stamped):
     duration: Seconds = 0
     species_set: Name = ""
     sequence: Count = 0
+    test: bool = False  # from `wildsign doctor`: acknowledged, never stored
 
     @model_validator(mode="after")
     def _only_known_has_a_species(self) -> "Alert":
@@ -132,6 +134,7 @@ class Health(Stamped):
     model: Name = ""
     species_set: Name = ""
     false_unknown_rate: Share | None = None
+    recognises_people: bool = False
     refused_set: Name | None = None
     dropped: Annotated[dict[Name, Count], Field(max_length=10)] = {}
     faults: Annotated[list[Note], Field(max_length=10)] = []

@@ -148,3 +148,18 @@ class SpeciesSet:
 
 def _apply(layer: Features, features: Features) -> Features:
     return features @ layer[:, :-1].T + layer[:, -1]
+
+
+def as_update(content: bytes) -> bytes:
+    """A species set as it travels: its SHA-256, then its file."""
+    return hashlib.sha256(content).digest() + content
+
+
+def announced_id(update: bytes) -> str:
+    return update[:32].hex()[:ID_DIGITS]
+
+
+def opened_update(update: bytes, model: Model) -> SpeciesSet:
+    if as_update(update[32:]) != update:
+        raise WildsignError("Its checksum is wrong: roll it out again.")
+    return SpeciesSet.from_bytes(update[32:], model)

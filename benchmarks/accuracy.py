@@ -1,0 +1,151 @@
+"""Open-set accuracy over fixed trials, through the unit's own pipeline.
+
+    python -m benchmarks.accuracy DATA [--encoder NAME] [--inner] [--precision]
+
+DATA holds nacti/ and missouri/, each with labels.csv and trials.json. --inner uses only each trial's training
+visits, leaving species out among them: choose between ideas there, and use the trials to confirm.
+--precision adds what INT8 costs against FP32.
+"""
+
+import argparse
+import json
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from calibration.commands import DEFAULT_ENCODER
+from calibration.encoding import encode_with
+from calibration.evaluation import judge_all, our_scorers
+from calibration.fitting import fit_whitening
+from calibration.metrics import decisions, separation
+from calibration.models import prepare_model
+from calibration.rivals import Training, fit_rivals
+from calibration.threshold import calibrate_species
+from edge.backends.cpu import CpuBackend
+from edge.recogniser import Recogniser
+from wildsign.listings import read_labelled
+
+SETS = ("nacti", "missouri")
+
+
+def encode_set(folder, encoder, precision="int8"):
+    """The model, and each visit by its sequence."""
+    bursts = read_labelled(folder / "labels.csv")
+    model = prepare_model(encoder, bursts)
+    with closing(Recogniser(model, None, "cpu", many_visits=True)) as recogniser:
+        recogniser.backend = CpuBackend(model, precision, many_visits=True)
+        return model, {visit.burst[0].sequence: visit for visit in encode_with(recogniser, bursts)}
+
+
+def label_of(visit):
+    return visit.burst[0].label
+
+
+def fit(model, train, score="whitened", rate=0.05):
+    examples = [visit.example for visit in train if visit.example]
+    names = sorted({example.label for example in examples} - {"empty"})
+    model = replace(model, whitening=fit_whitening(examples))
+    return model, calibrate_species(examples, names, model, score, rate)
+
+
+def trial_splits(folder, visits, with_empties):
+    empties = [key for key, visit in visits.items() if label_of(visit) == "empty"]
+    for number, trial in enumerate(json.loads((folder / "trials.json").read_text())):
+        train = [*trial["train_sequences"], *(empties[number % 2 :: 2] if with_empties else [])]
+        yield train, [key for key in visits if key not in train]
+
+
+def inner_splits(folder, visits):
+    random = np.random.default_rng(0)
+    empties = [key for key, visit in visits.items() if label_of(visit) == "empty"][::2]
+    for trial in json.loads((folder / "trials.json").read_text()):
+        for turn in range(4):
+            train, test = empties[turn % 2 :: 2], empties[1 - turn % 2 :: 2]
+            for name in trial["known"]:
+                keys = list(random.permutation([key for key in trial["train_sequences"] if label_of(visits[key]) == name]))
+                held = len(keys) if name in trial["known"][turn::4] else max(len(keys) // 4, 1)
+                train, test = train + keys[held:], test + keys[:held]
+            yield train, test
+
+
+def time_splits(folder, visits):
+    """Each trial's species, trained on the first 60% of the camera's visits and tested on the rest."""
+    ordered = sorted(visits, key=lambda key: visits[key].burst[0].path.name)
+    early, late = ordered[: len(ordered) * 3 // 5], ordered[len(ordered) * 3 // 5 :]
+    counts = Counter(label_of(visits[key]) for key in early)
+    for trial in json.loads((folder / "trials.json").read_text()):
+        known = {name for name in trial["known"] if counts[name] > 1} | {"empty"}
+        yield [key for key in early if label_of(visits[key]) in known], late
+
+
+def daylight_splits(folder, visits):
+    for trial in json.loads((folder / "trials.json").read_text()):
+        day = [key for key, visit in visits.items() if not visit.infrared and label_of(visit) in trial["known"]]
+        counts = Counter(label_of(visits[key]) for key in day)
+        yield [key for key in day if counts[label_of(visits[key])] > 1], [key for key in visits if visits[key].infrared]
+
+
+def measure(model, visits, splits, score="whitened", rate=0.05, rivals=False, tested=None):
+    """Means over the splits, in percent. `tested` holds the same visits from another back end."""
+    figures = defaultdict(list)
+    for train, test in splits:
+        _, calibration = fit(model, [visits[key] for key in train], score, rate)
+        species, scorers = calibration.species, our_scorers(calibration.species)
+        if rivals:
+            training = Training.of(species, calibration.examples)
+            scorers |= fit_rivals(training) | {f"ViM {size}": fit_rivals(training, size)["ViM"] for size in (32, 128)}
+        results = judge_all(species, [(tested or visits)[key] for key in test], scorers)
+        ones = np.ones(len(test))
+        ours = next(iter(scorers))
+        results.scores["ours, empties ranked worst"] = np.where(results.called == "empty", np.nan, results.scores[ours])
+        for name in results.scores:
+            figures[f"AUROC {name}"].append(separation(results, name, ones)["auroc"])
+        for name, value in decisions(results, ones).items():
+            figures[name].append(value)
+    known = {name: [value for value in values if value is not None] for name, values in figures.items()}
+    return {name: 100 * np.mean(values) for name, values in known.items() if values}
+
+
+def show(title, columns):
+    print(f"\n{title:40}" + "".join(f"{name:>16}" for name in columns))
+    for row in dict.fromkeys(row for column in columns.values() for row in column):
+        print(f"{row:40}" + "".join(f"{column[row]:16.1f}" if row in column else " " * 16 for column in columns.values()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER)
+    parser.add_argument("--inner", action="store_true")
+    parser.add_argument("--precision", action="store_true")
+    options = parser.parse_args()
+    sets = {name: encode_set(options.data / name, options.encoder) for name in SETS}
+
+    def on(name, splits, *arguments, **settings):
+        model, visits = sets[name]
+        return measure(model, visits, splits(options.data / name, visits, *arguments), **settings)
+
+    if options.inner:
+        show("Within training visits", {name: on(name, inner_splits, rate=0.1) for name in SETS})
+        return
+    trials = {name: on(name, trial_splits, True, rivals=True) for name in SETS}
+    gap = {row: abs(trials["nacti"][row] - value) for row, value in trials["missouri"].items() if "AUROC" in row}
+    show("Trials", {**trials, "gap": gap, "nacti by time": on("nacti", time_splits, rivals=True)})
+    show("Trials, published score", {name: on(name, trial_splits, True, score="published") for name in SETS})
+    show("Trials, no labelled empties", {"nacti": on("nacti", trial_splits, False)})
+    show("Daylight to infrared, 15% asked", {"missouri": on("missouri", daylight_splits, rate=0.15)})
+    for name in SETS if options.precision else ():
+        model, exact = encode_set(options.data / name, options.encoder, "fp32")
+        columns = {
+            "int8": on(name, trial_splits, True),
+            "fp32": measure(model, exact, trial_splits(options.data / name, exact, True)),
+            "int8, then fp32": on(name, trial_splits, True, tested=exact),
+        }
+        show(f"Precision, {name}", columns)
+
+
+if __name__ == "__main__":
+    main()

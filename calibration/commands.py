@@ -1,0 +1,112 @@
+"""Calibration's commands. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from wildsign.errors import WildsignError
+from wildsign.options import Backend, BackendOption, BoxesOption, BundleArgument, PhotosArgument
+
+DEFAULT_ENCODER = "vit_base_patch14_dinov2.lvd142m"
+
+OutOption = Annotated[Path, Option(help="The bundle to write.")]
+
+
+class Score(str, Enum):
+    whitened = "whitened"
+    published = "published"
+
+
+def calibrate(
+    photos: PhotosArgument,
+    out: OutOption,
+    encoder: Annotated[
+        str | None, Option(help="A timm model, or open_clip:NAME.", show_default=DEFAULT_ENCODER)
+    ] = None,
+    model: Annotated[Path | None, Option(help="Your own encoder and head, from export.export_model.")] = None,
+    score: Annotated[Score | None, Option(show_default="whitened; published with --model")] = None,
+    false_unknown_rate: Annotated[
+        float, Option(help="The most that known species' visits may be called unknown.")
+    ] = 0.05,
+    boxes: BoxesOption = None,
+    backend: BackendOption = Backend.auto,
+) -> None:
+    """Make a bundle from labelled photos."""
+    from calibration.calibrate import make_bundle
+    from calibration.models import own_classes
+    from calibration.summary import print_audit, print_calibration
+    from wildsign.listings import read_labelled
+
+    if encoder and model:
+        raise WildsignError("--model has an encoder of its own: leave --encoder out.")
+    classes = own_classes(model) if model else None
+    calibration, audit = make_bundle(
+        read_labelled(photos, boxes, classes or ()),
+        out,
+        model or encoder or DEFAULT_ENCODER,
+        classes=classes,
+        score=(score or (Score.published if model else Score.whitened)).value,
+        rate=false_unknown_rate,
+        backend=backend.value,
+    )
+    print_audit(audit)
+    print_calibration(calibration)
+    print(f"The bundle is in {out}.")
+
+
+def teach(
+    bundle: BundleArgument,
+    photos: PhotosArgument,
+    out: OutOption,
+    boxes: BoxesOption = None,
+    backend: BackendOption = Backend.auto,
+) -> None:
+    """Add species to a bundle, or examples of known ones."""
+    from calibration import teaching
+    from calibration.audit import Audit
+    from calibration.encoding import encode_bursts
+    from calibration.examples import capped, pack
+    from calibration.summary import print_audit, print_effects
+    from wildsign.bundle import load_bundle, require_replaceable, save_bundle
+    from wildsign.listings import read_labelled
+
+    loaded, audit = load_bundle(bundle), Audit()
+    teaching.require_teachable(loaded)
+    require_replaceable(out)
+    bursts = audit.drop_duplicates(read_labelled(photos, boxes, loaded.species.rules.names))
+    encoded = encode_bursts(loaded.model, bursts, backend.value)
+    audit.damaged = {name: cause for visit in encoded for name, cause in visit.damaged.items()}
+    print_audit(audit)
+    calibration, effects = teaching.teach(loaded, [visit.example for visit in encoded if visit.example])
+    save_bundle(out, loaded.model, calibration.species, pack(capped(calibration.examples)))
+    print_effects(effects)
+    print(f"The bundle is in {out}. Its engine is unchanged.")
+
+
+def evaluate(
+    bundle: BundleArgument,
+    photos: PhotosArgument,
+    json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    html: Annotated[Path | None, Option(help="Also write one page with curves and the worst mistakes.")] = None,
+    backend: BackendOption = Backend.auto,
+) -> None:
+    """Measure a bundle on other photos. Labels outside it are the unknowns."""
+    from json import dumps
+
+    from calibration.evaluation import evaluate_bundle
+    from calibration.summary import print_evaluation
+    from wildsign.bundle import load_bundle
+    from wildsign.listings import read_labelled
+
+    loaded = load_bundle(bundle)
+    evaluation = evaluate_bundle(loaded, read_labelled(photos, known=loaded.species.rules.names), backend.value)
+    if json:
+        print(dumps(evaluation.figures, indent=1, allow_nan=False))
+    else:
+        print_evaluation(evaluation.figures)
+    if html:
+        from calibration.page import write_page
+
+        write_page(evaluation, html)

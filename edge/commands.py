@@ -1,0 +1,99 @@
+"""The unit's commands. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+import sys
+from contextlib import closing
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from wildsign.options import Backend, BackendOption, BrokerOption, BundleArgument, ConfigOption, StateOption
+
+BundleOption = Annotated[Path | None, Option(help="The folder that `calibrate` made.")]
+SourceOption = Annotated[
+    str | None, Option(help="A camera (0, /dev/video0, csi:0, rtsp://…), a GStreamer pipeline, a video or PHOTOS.")
+]
+UnitOption = Annotated[str | None, Option(help="This unit's name.")]
+UnitBackendOption = Annotated[Backend | None, Option(help="Where the model runs. The default is auto.")]
+
+
+class Format(str, Enum):
+    text = "text"
+    json = "json"
+    csv = "csv"
+    megadetector = "megadetector"
+
+
+def classify(
+    bundle: BundleArgument,
+    photos: Annotated[Path, Argument(metavar="PHOTOS", help="A folder, a listing, one photo or a video.")],
+    json: Annotated[bool, Option("--json", help="The same as --format json: one line for each visit.")] = False,
+    format: Annotated[Format, Option(help="How results are written.")] = Format.text,
+    backend: BackendOption = Backend.auto,
+) -> None:
+    """Give one result for each visit, without a broker."""
+    from edge import results, sources
+
+    write = {
+        Format.text: results.write_lines,
+        Format.json: results.write_json_lines,
+        Format.csv: results.write_csv,
+        Format.megadetector: results.write_megadetector,
+    }[Format.json if json else format]
+    write(sources.classify(bundle, photos, backend.value), sys.stdout)
+
+
+def export(bundle: BundleArgument) -> None:
+    """Build and check this machine's TensorRT engine."""
+    from edge.doctor import latency_of
+    from edge.recogniser import Recogniser
+    from wildsign.bundle import load_bundle
+
+    loaded = load_bundle(bundle)
+    with closing(Recogniser(loaded.model, loaded.species, "tensorrt")) as recogniser:
+        print(f"{recogniser.backend.name} passed the self-check, at {latency_of(recogniser):.1f} ms a look.")
+
+
+def run(
+    config: ConfigOption = None,
+    bundle: BundleOption = None,
+    source: SourceOption = None,
+    broker: BrokerOption = None,
+    unit: UnitOption = None,
+    state: StateOption = None,
+    backend: UnitBackendOption = None,
+    wake_minutes: Annotated[
+        float | None, Option(help="Low-power mode: take in new photos, send, announce this pause and exit.")
+    ] = None,
+) -> None:
+    """Be a unit: watch, recognise and send alerts."""
+    flags = dict(locals(), backend=backend and backend.value)
+    from edge.run import run_unit
+    from edge.settings import UnitSettings
+    from wildsign.service import stop_on_signals
+    from wildsign.settings import load_settings
+
+    run_unit(load_settings(UnitSettings, flags.pop("config"), **flags), stop_on_signals())
+
+
+def doctor(
+    config: ConfigOption = None,
+    bundle: BundleOption = None,
+    source: SourceOption = None,
+    broker: BrokerOption = None,
+    unit: UnitOption = None,
+    state: StateOption = None,
+    backend: UnitBackendOption = None,
+) -> None:
+    """Check a unit from lens to station."""
+    flags = dict(locals(), backend=backend and backend.value)
+    from edge.doctor import examine
+    from edge.settings import UnitSettings
+    from wildsign.settings import load_settings
+
+    healthy = True
+    for finding in examine(load_settings(UnitSettings, flags.pop("config"), **flags)):
+        print(f"{'ok' if finding.passed else 'FAILED':7}{finding.check:12} {finding.text}", flush=True)
+        healthy &= finding.passed
+    raise Exit(0 if healthy else 1)

@@ -1,0 +1,181 @@
+"""Sends the outbox from a thread of its own, and resends until each message is acknowledged."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from edge.outbox import Letter, Outbox, Priority
+from edge.settings import UnitSettings
+from wildsign.errors import WildsignError
+from wildsign.link import Link, back_off
+from wildsign.messages import MAX_UPDATE_BYTES, Acks, Receipt, Status, decode, topic
+
+WINDOW = 50  # text messages awaiting acknowledgement
+PATIENCE_SECONDS = 10.0  # for an acknowledgement, plus the time that the message takes on a slow link
+SLOW_BYTES_PER_SECOND = 1000
+LONGEST_PAUSE_SECONDS = 900.0
+MAX_RESTING = 200
+OVERHEAD_BYTES = 550  # TCP, TLS, MQTT and the acknowledgement
+PICTURE_BUDGET_SHARE = 0.8  # the rest of a day's budget is kept for text
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    """All state here belongs to the courier's thread. Others only queue work for it."""
+
+    def __init__(
+        self, settings: UnitSettings, outbox: Outbox, health: Callable[[], bytes], on_update: Callable[[bytes], None]
+    ) -> None:
+        self._settings, self._outbox, self._health, self._on_update = settings, outbox, health, on_update
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._in_flight: dict[Receipt, float] = {}  # with its deadline
+        self._by_mqtt_id: dict[int, Receipt] = {}
+        self._resting: dict[Receipt, tuple[int, float]] = {}  # after so many failures, until then
+        self._settled: list[Receipt] = []
+        self._silences, self._paused_until, self._health_due = 0, 0.0, 0.0
+        self._running, self._greeted = True, False
+        self._thread = threading.Thread(target=self._serve, name="courier", daemon=True)
+        self.beat = time.monotonic()
+        self.link = Link(
+            settings,
+            [self._topic("acks"), self._topic("updates")],
+            lambda name, payload: self._work.put(partial(self._receive, name, payload)),
+            lambda: self._work.put(self._greet),
+            lambda mqtt_id: self._work.put(partial(self._delivered, mqtt_id)),
+            will=(self._topic("status"), Status(state="offline").encode()),
+        )
+
+    def start(self) -> None:
+        self.link.start()
+        self._thread.start()
+
+    def wake(self) -> None:
+        """Something new is in the outbox. It is worth one try, however silent the station has been."""
+        self._work.put(partial(setattr, self, "_paused_until", 0.0))
+
+    def send_health(self) -> None:
+        self._work.put(partial(setattr, self, "_health_due", 0.0))
+
+    def close(self, farewell: Status) -> None:
+        self.send_health()
+        self._work.put(partial(setattr, self, "_running", False))
+        self._thread.join(10)
+        self.link.close((self._topic("status"), farewell.encode()))
+
+    def _topic(self, *levels: str) -> str:
+        return topic(self._settings.unit, *levels)
+
+    def _serve(self) -> None:
+        while self._running:
+            with suppress(queue.Empty):
+                self._work.get(timeout=1)()
+                while True:
+                    self._work.get_nowait()()
+            if self._settled:
+                self._outbox.settle(self._settled)
+                self._settled.clear()
+            now = self.beat = time.monotonic()
+            self._expire(now)
+            if self.link.connected.is_set() and self._greeted:
+                self._send(now)
+
+    def _greet(self) -> None:
+        for receipt in self._in_flight:
+            if receipt.kind == "pictures":  # it may be too large for the broker, and what broke the link
+                self._rest(receipt, time.monotonic())
+        self._in_flight.clear()
+        self._by_mqtt_id.clear()
+        self._silences, self._paused_until, self._health_due = 0, 0.0, 0.0
+        self._resting = {receipt: rest for receipt, rest in self._resting.items() if receipt.kind == "pictures"}
+        self.link.publish(self._topic("status"), Status(state="online").encode(), retain=True)
+        self._greeted = True
+
+    def _receive(self, name: str, payload: bytes) -> None:
+        if name == self._topic("updates"):
+            if len(payload) <= MAX_UPDATE_BYTES:
+                self._on_update(payload)
+            return
+        try:
+            acks = decode(Acks, payload)
+        except WildsignError as error:
+            log.warning("An acknowledgement was ignored: %s", error)
+            return
+        if not acks.stored and not acks.rejected:
+            self._greet()
+        for receipt in acks.rejected:
+            log.warning("The station rejected %s %s.", receipt.kind, receipt.id)
+            self._outbox.counters["dropped by the station"] += 1
+        for receipt in (*acks.stored, *acks.rejected):
+            self._settle(receipt)
+
+    def _delivered(self, mqtt_id: int) -> None:
+        if receipt := self._by_mqtt_id.pop(mqtt_id, None):
+            self._settle(receipt)
+
+    def _settle(self, receipt: Receipt) -> None:
+        self._settled.append(receipt)
+        self._in_flight.pop(receipt, None)
+        self._resting.pop(receipt, None)
+        self._silences, self._paused_until = 0, 0.0
+
+    def _rest(self, receipt: Receipt, now: float) -> None:
+        failures = self._resting.pop(receipt, (0, 0.0))[0]
+        self._resting[receipt] = failures + 1, now + back_off(failures, PATIENCE_SECONDS / 4, LONGEST_PAUSE_SECONDS)
+        if len(self._resting) > MAX_RESTING:
+            del self._resting[next(iter(self._resting))]
+
+    def _expire(self, now: float) -> None:
+        overdue = [receipt for receipt, deadline in self._in_flight.items() if now > deadline]
+        for receipt in overdue:
+            del self._in_flight[receipt]
+            self._rest(receipt, now)
+        if overdue and not self._in_flight:
+            self._paused_until = now + back_off(self._silences, PATIENCE_SECONDS / 10, LONGEST_PAUSE_SECONDS)
+            self._silences += 1
+
+    def _send(self, now: float) -> None:
+        if now >= self._health_due:
+            self._health_due = now + 60 * self._settings.health_minutes
+            if self._spend(len(health := self._health()), 1.0):
+                self.link.publish(self._topic("health"), health)
+        # While the station is silent, one message at a time asks whether it is back.
+        window = 1 if self._silences else WINDOW
+        if now < self._paused_until or len(self._in_flight) > window // 2:
+            return
+        bytes_ahead = 0
+        for letter in self._outbox.first(window + len(self._resting)):
+            receipt = letter.receipt
+            if receipt in self._in_flight or now < self._resting.get(receipt, (0, 0.0))[1]:
+                continue
+            # A picture travels alone, so that it can neither delay text nor take the link down with it.
+            is_picture = letter.priority >= Priority.UNKNOWN_PICTURE
+            if len(self._in_flight) >= (1 if is_picture else window):
+                return
+            if not self._spend(len(letter.payload), PICTURE_BUDGET_SHARE if is_picture else 1.0):
+                return
+            bytes_ahead += len(letter.payload)
+            self._publish(letter, now + PATIENCE_SECONDS + bytes_ahead / SLOW_BYTES_PER_SECOND)
+
+    def _publish(self, letter: Letter, deadline: float) -> None:
+        levels = (letter.kind, letter.id) if letter.kind in ("pictures", "features") else (letter.kind,)
+        mqtt_id = self.link.publish(self._topic(*levels), letter.payload)
+        self._in_flight[letter.receipt] = deadline
+        if mqtt_id and self._settings.acknowledged_by == "broker":
+            self._by_mqtt_id[mqtt_id] = letter.receipt
+
+    def _spend(self, size: int, share: float) -> bool:
+        """Count a message against today's budget, if it fits within that share of it."""
+        if self._settings.daily_budget_kb is None:
+            return True
+        counters, today = self._outbox.counters, int(time.time() // 86400)
+        if counters["budget day"] != today:
+            counters["budget day"], counters["budget spent"] = today, 0
+        if counters["budget spent"] + size + OVERHEAD_BYTES > share * self._settings.daily_budget_kb * 1000:
+            return False
+        counters["budget spent"] += size + OVERHEAD_BYTES
+        return True

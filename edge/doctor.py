@@ -1,0 +1,147 @@
+"""Check one unit from lens to station. Each failure says what to do."""
+
+import statistics
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from edge import board, motion
+from edge.backends import is_jetson
+from edge.camera import STALL_SECONDS, Camera, is_live
+from edge.clock import Clock
+from edge.crops import SCENE
+from edge.recogniser import Recogniser
+from edge.settings import UnitSettings
+from edge.sources import video_frames
+from wildsign.bundle import load_bundle
+from wildsign.errors import WildsignError
+from wildsign.images import DamagedPhotoError, Pixels, read_image, to_jpeg
+from wildsign.link import CONNECT_SECONDS, Link
+from wildsign.listings import is_listing, read_unlabelled
+from wildsign.messages import PLAUSIBLE_SINCE, Acks, Alert, decode, topic
+from wildsign.storage import write_atomically
+
+LEAST_FREE_MEGABYTES = 200
+ACK_SECONDS = 10
+
+
+class Finding(NamedTuple):
+    check: str
+    passed: bool
+    text: str
+
+
+def examine(settings: UnitSettings) -> Iterator[Finding]:
+    checks: dict[str, Callable[[UnitSettings], str]] = {
+        "disk": _disk,
+        "clock": _clock,
+        "camera": _camera,
+        "bundle": _bundle,
+        "engine": _engine,
+    }
+    for name, check in checks.items():
+        try:
+            yield Finding(name, True, check(settings))
+        except (WildsignError, DamagedPhotoError) as error:
+            yield Finding(name, False, str(error))
+        except OSError as error:
+            yield Finding(name, False, f"{error}: check the path and its permissions.")
+    try:
+        yield from _link(settings)
+    except WildsignError as error:
+        yield Finding("certificate", False, str(error))
+
+
+def _disk(settings: UnitSettings) -> str:
+    settings.state.mkdir(parents=True, exist_ok=True, mode=0o700)
+    free = board.free_megabytes(settings.state)
+    if free < LEAST_FREE_MEGABYTES:
+        raise WildsignError(f"Only {free} MB are free at {settings.state}: clear space, or move `state`.")
+    return f"{free} MB free."
+
+
+def _clock(settings: UnitSettings) -> str:
+    now = f"{Clock(settings.timezone).stamp()['time']:%Y-%m-%d %H:%M %z}"
+    if time.time() < PLAUSIBLE_SINCE:
+        raise WildsignError(f"It says {now}: set it with timedatectl, and fit a battery for the real-time clock.")
+    return f"{now}. Compare it with your watch."
+
+
+def _camera(settings: UnitSettings) -> str:
+    frame, saved = _one_frame(settings), settings.state / "test-frame.jpg"
+    write_atomically(saved, to_jpeg(frame))
+    if motion.is_blind(motion.sketch_of(frame)):
+        raise WildsignError(f"The frame in {saved} shows nothing: uncover the lens, or light the scene.")
+    return f"{frame.shape[1]} x {frame.shape[0]}. Check the aim in {saved}."
+
+
+def _one_frame(settings: UnitSettings) -> Pixels:
+    path = Path(settings.source)
+    if is_live(settings.source) and not path.is_dir():
+        with closing(Camera(settings.source)) as camera:
+            newest = camera.next_frame(STALL_SECONDS + 0.5)
+            fault = camera.fault
+        if newest is None:
+            raise WildsignError(f"{fault} Check its cable, address and password, and stop the service if it holds it.")
+        return newest[1]
+    if is_listing(path) or not path.exists():
+        return read_image(read_unlabelled(path)[-1][-1].path, 1080)
+    return next(video_frames(path))[1]
+
+
+def _bundle(settings: UnitSettings) -> str:
+    bundle = load_bundle(settings.bundle)
+    return f"{bundle.model.encoder}, knowing {', '.join(bundle.species.rules.names)}."
+
+
+def _engine(settings: UnitSettings) -> str:
+    bundle = load_bundle(settings.bundle)
+    with closing(Recogniser(bundle.model, bundle.species, settings.backend)) as recogniser:
+        name, milliseconds = recogniser.backend.name, latency_of(recogniser)
+    if is_jetson() and name.startswith("cpu") and settings.backend != "cpu":
+        raise WildsignError(f"This Jetson is using its CPU. {' '.join(recogniser.faults)}")
+    return " ".join([f"{name}, {milliseconds:.1f} ms a look.", *recogniser.faults])
+
+
+def latency_of(recogniser: Recogniser) -> float:
+    """The back end's median milliseconds for one pass."""
+    times = []
+    for sample in [*recogniser.model.samples] * 3:
+        recogniser.encode(sample, SCENE)
+        times.append(1000 * (recogniser.latency or 0))
+    return statistics.median(times)
+
+
+def _link(settings: UnitSettings) -> Iterator[Finding]:
+    stamp = Clock(settings.timezone).stamp()
+    alert = Alert(**stamp, id=str(uuid.uuid4()), revision=0, unit=settings.unit, outcome="empty", test=True)
+    answered = threading.Event()
+
+    def on_message(_: str, payload: bytes) -> None:
+        with suppress(WildsignError):
+            if any(receipt.id == alert.id for receipt in decode(Acks, payload).stored):
+                answered.set()
+
+    by_broker = settings.acknowledged_by == "broker"
+    link = Link(settings, [topic(settings.unit, "acks")], on_message, on_delivered=lambda _: answered.set() if by_broker else None)
+    link.start()
+    with closing(link):
+        deadline = time.monotonic() + 2 * CONNECT_SECONDS
+        while not link.connected.wait(0.1):
+            if link.problem or time.monotonic() > deadline:
+                problem = link.problem or "no answer"
+                yield Finding("certificate" if "certificate" in problem else "broker", False, f"{link.address}: {problem}.")
+                return
+        yield Finding("broker", True, f"Connected to {link.address}.")
+        secure = settings.broker.startswith("mqtts")
+        yield Finding("certificate", True, "Verified." if secure else "None: `wildsign provision` encrypts the link.")
+        link.publish(topic(settings.unit, "alerts"), alert.encode())
+        if answered.wait(ACK_SECONDS):
+            yield Finding("test alert", True, f"Acknowledged by the {settings.acknowledged_by}, and not counted.")
+        else:
+            remedy = f"start `wildsign station` on this broker, and check that the certificate is {settings.unit}'s"
+            yield Finding("test alert", False, f"Not acknowledged: {remedy}.")

@@ -1,0 +1,62 @@
+"""Each visit's best full-size frame, kept under its alert's id, within the disk quota."""
+
+import os
+import re
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from wildsign.storage import write_atomically
+
+_OURS = re.compile(r"[0-9a-f-]{36}\.\w+")  # anything else in the folder is someone's, and stays
+
+
+class Evidence:
+    def __init__(self, folder: Path) -> None:
+        self._folders = {False: folder / "known", True: folder / "unknown"}
+        self._lock = threading.Lock()
+        self._sizes: dict[bool, dict[str, int]] = {}  # oldest first
+        for unknown, place in self._folders.items():
+            files = [entry for entry in os.scandir(place) if _OURS.fullmatch(entry.name)] if place.is_dir() else []
+            files.sort(key=lambda entry: entry.stat().st_mtime_ns)
+            self._sizes[unknown] = {entry.name: entry.stat().st_size for entry in files}
+        self.size = sum(sum(sizes.values()) for sizes in self._sizes.values())
+        self._dropped = 0
+
+    def keep(self, name: str, content: bytes, unknown: bool) -> None:
+        with self._lock:
+            while True:
+                try:
+                    write_atomically(self._folders[unknown] / name, content)
+                    break
+                except OSError:
+                    if not self._drop(len(content), unknown=False):
+                        self._dropped += 1
+                        return
+            self.size += len(content) - self._sizes[unknown].pop(name, 0)
+            self._sizes[unknown][name] = len(content)
+            if name in self._sizes[not unknown]:  # an earlier revision's
+                self._remove(name, not unknown)
+
+    def drop(self, size: int, unknown: bool) -> bool:
+        """Drop the oldest frames of one kind until `size` bytes are free. Says whether any went."""
+        with self._lock:
+            return self._drop(size, unknown)
+
+    def take_dropped(self) -> int:
+        """How many frames were dropped since the last call."""
+        with self._lock:
+            count, self._dropped = self._dropped, 0
+        return count
+
+    def _drop(self, size: int, unknown: bool) -> bool:
+        before, sizes = self.size, self._sizes[unknown]
+        while sizes and before - self.size < size:
+            self._remove(next(iter(sizes)), unknown)
+            self._dropped += 1
+        return self.size < before
+
+    def _remove(self, name: str, unknown: bool) -> None:
+        self.size -= self._sizes[unknown].pop(name)
+        with suppress(OSError):
+            (self._folders[unknown] / name).unlink()

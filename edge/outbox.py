@@ -1,0 +1,210 @@
+"""Messages wait here, on disk, until the station has stored them."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from wildsign.messages import Kind, Receipt
+from wildsign.storage import open_database
+
+FORMAT = 1
+MAX_IN_MEMORY = 20_000  # messages held while the disk takes none
+_SCHEMA = """
+CREATE TABLE messages (kind TEXT, id TEXT, revision INTEGER, priority INTEGER, payload BLOB, UNIQUE (kind, id));
+CREATE INDEX by_priority ON messages (priority);
+CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER)
+"""
+_PUT = """
+INSERT INTO messages VALUES (?, ?, ?, ?, ?) ON CONFLICT (kind, id) DO UPDATE
+SET revision = excluded.revision, priority = excluded.priority, payload = excluded.payload
+WHERE excluded.revision >= revision
+"""
+
+log = logging.getLogger(__name__)
+
+
+class Priority(IntEnum):
+    UNKNOWN_ALERT = 0
+    ALERT = 1
+    EFFORT = 2
+    FEATURES = 3
+    UNKNOWN_PICTURE = 4
+    PICTURE = 5
+
+
+class Letter(NamedTuple):
+    kind: Kind
+    id: str
+    revision: int
+    priority: int
+    payload: bytes
+
+    @property
+    def receipt(self) -> Receipt:
+        return Receipt(kind=self.kind, id=self.id, revision=self.revision)
+
+
+class Outbox:
+    """A full disk or a damaged file never raises from here: messages are held in memory until it passes."""
+
+    def __init__(self, path: Path, make_room: Callable[[], bool] = lambda: False) -> None:
+        self._path, self._make_room = path, make_room
+        self._lock = threading.RLock()
+        self._memory = open_database(":memory:", _SCHEMA, FORMAT)
+        self._disk: sqlite3.Connection | None = None
+        self._mending = False
+        self.counters: Counter[str] = Counter()  # saved with every write
+        self.fault: str | None = None
+        self.unsaved = 0  # messages that are only in memory
+        self.retry_disk()
+
+    def close(self) -> None:
+        with self._lock:
+            self.retry_disk()
+            for database in self._databases():
+                database.close()
+
+    def put(self, letters: Sequence[Letter]) -> None:
+        with self._lock:
+            while not self._write(_PUT, letters):
+                if not (self._disk and (self._make_room() or self.drop_pictures(1 << 20))):
+                    break
+            else:
+                return
+            text = [letter for letter in letters if letter.kind != "pictures"]
+            if self.unsaved >= MAX_IN_MEMORY:
+                text = []
+            self.counters.update(f"dropped {letter.kind}" for letter in letters if letter not in text)
+            with self._memory:
+                self._memory.executemany(_PUT, text)
+            self._count_unsaved()
+
+    def first(self, limit: int) -> list[Letter]:
+        """The most urgent, and of those the oldest."""
+        rows = self._read("SELECT * FROM messages ORDER BY priority, rowid LIMIT ?", limit)
+        return sorted((Letter(*row) for row in rows), key=lambda letter: letter.priority)[:limit]
+
+    def settle(self, receipts: Iterable[Receipt]) -> None:
+        """Forget what was acknowledged. A later revision that is waiting stays."""
+        keys = [(receipt.kind, receipt.id, receipt.revision) for receipt in receipts]
+        delete = "DELETE FROM messages WHERE kind = ? AND id = ? AND revision <= ?"
+        with self._lock, self._memory:
+            self._memory.executemany(delete, keys)
+            if not self._write(delete, keys) and self._make_room():
+                self._write(delete, keys)
+            self._count_unsaved()
+
+    def __len__(self) -> int:
+        return sum(row[0] for row in self._read("SELECT count(*) FROM messages"))
+
+    @property
+    def size(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return sum(row[0] for row in self._read(query))
+
+    def drop_pictures(self, size: int) -> bool:
+        """Drop about `size` bytes of pictures, those of unknowns last. Says whether any went."""
+        query = "SELECT id FROM messages WHERE priority >= ? ORDER BY priority DESC, rowid LIMIT ?"
+        with self._lock:
+            ids = self._read(query, Priority.UNKNOWN_PICTURE, size // 10_000 + 1)
+            if not ids or not self._write("DELETE FROM messages WHERE kind = 'pictures' AND id = ?", ids):
+                return False
+            self.counters["dropped pictures"] += len(ids)
+            return True
+
+    def retry_disk(self) -> None:
+        """Open the file if it is not open, and move to it what was held in memory."""
+        with self._lock:
+            while self._disk is None:
+                try:
+                    self._disk = open_database(self._path, _SCHEMA, FORMAT)
+                    self.counters |= Counter(dict(self._disk.execute("SELECT * FROM counters").fetchall()))
+                except sqlite3.Error as error:
+                    self._failed(error)
+                    if self._disk is None and not self._make_room():
+                        return
+            if self._write(_PUT, self._memory.execute("SELECT * FROM messages").fetchall()):
+                with self._memory:
+                    self._memory.execute("DELETE FROM messages")
+                self.unsaved = 0
+
+    def _count_unsaved(self) -> None:
+        self.unsaved = self._memory.execute("SELECT count(*) FROM messages").fetchone()[0]
+
+    def _databases(self) -> list[sqlite3.Connection]:
+        return [self._disk, self._memory] if self._disk else [self._memory]
+
+    def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
+        rows = []
+        with self._lock:
+            for database in self._databases():
+                try:
+                    rows += database.execute(query, values).fetchall()
+                except sqlite3.Error as error:
+                    self._failed(error)
+                    rows += self._disk.execute(query, values).fetchall() if self._disk not in (None, database) else []
+        return rows
+
+    def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> bool:
+        for _ in range(2):
+            if not (disk := self._disk):
+                break
+            try:
+                with disk:
+                    disk.executemany(statement, rows)
+                    disk.executemany("INSERT OR REPLACE INTO counters VALUES (?, ?)", list(self.counters.items()))
+            except sqlite3.Error as error:
+                self._failed(error)
+            else:
+                self.fault = None
+                return True
+        return False
+
+    def _failed(self, error: sqlite3.Error) -> None:
+        if type(error) is sqlite3.DatabaseError and not self._mending:  # its subclasses are not corruption
+            self._set_aside()
+            return
+        if self.fault is None:
+            log.warning("The outbox cannot be written (%s).", error)
+        self.fault = f"The outbox cannot be written ({error})."
+        if self._disk:
+            with suppress(sqlite3.Error):
+                self._disk.execute("PRAGMA wal_checkpoint(RESTART)")  # lets the log reuse its own space
+
+    def _set_aside(self) -> None:
+        """Keep the damaged file, and start a new one with whatever can still be read from it."""
+        if self._disk:
+            self._disk.close()
+        self._disk = None
+        kept = self._path.with_name(f"{self._path.stem}.damaged-{time.time_ns()}.sqlite")
+        log.error("The outbox is damaged. It is kept as %s, and a new one is started.", kept)
+        self.counters["dropped damaged outboxes"] += 1
+        self._mending = True
+        try:
+            for suffix in ("", "-wal", "-shm"):
+                with suppress(OSError):
+                    Path(f"{self._path}{suffix}").rename(f"{kept}{suffix}")
+            self.retry_disk()
+            for order in ("ASC", "DESC"):  # from both ends, up to the damage
+                with suppress(sqlite3.Error), closing(sqlite3.connect(kept)) as damaged:
+                    self._salvage(damaged.execute(f"SELECT * FROM messages ORDER BY rowid {order}"))
+        finally:
+            self._mending = False
+
+    def _salvage(self, rows: Iterable[Sequence[object]]) -> None:
+        batch = []
+        try:
+            for row in rows:
+                batch.append(row)
+                if len(batch) == 500:
+                    self._write(_PUT, batch)
+                    batch.clear()
+        finally:
+            self._write(_PUT, batch)

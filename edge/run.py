@@ -1,0 +1,181 @@
+"""The unit's loops: a live camera, a video, photos, and one wake of the low-power mode."""
+
+import logging
+import math
+import threading
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from datetime import timedelta
+from pathlib import Path
+
+from edge.bursts import BLIND
+from edge.camera import Camera, is_live
+from edge.clock import uptime
+from edge.intake import Intake, by_camera
+from edge.recogniser import Recogniser
+from edge.settings import UnitSettings
+from edge.sources import photo_visits, video_visits
+from edge.unit import Unit
+from edge.updates import Updates
+from edge.visits import Visit
+from edge.watcher import Watcher
+from wildsign.bundle import load_bundle
+from wildsign.errors import WildsignError
+from wildsign.listings import is_listing, read_unlabelled
+from wildsign.messages import PLAUSIBLE_SINCE, Status, utc
+from wildsign.photos import Burst
+from wildsign.service import notify_systemd, sole_use_of
+
+EFFORT_SECONDS = 600.0  # a power cut loses at most this much of the record of watching
+BLIND_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+def run_unit(settings: UnitSettings, stop: threading.Event, bursts: list[Burst] | None = None) -> None:
+    """Run until the source ends and all is acknowledged, or `stop` is set. `bursts` stand in for the source."""
+    path, bundle = Path(settings.source), load_bundle(settings.bundle)
+    live = is_live(settings.source) and not path.is_dir() and not bursts
+    if settings.wake_minutes and not path.is_dir():
+        raise WildsignError("The low-power mode needs a folder as its source: check `source`, and that it is mounted.")
+    if not (live or bursts or settings.wake_minutes) and (is_listing(path) or not path.exists()):
+        bursts = read_unlabelled(path)
+        if path.is_dir() and not (path / "datapackage.json").exists():
+            bursts = [tuple(map(by_camera, burst)) for burst in bursts]
+
+    farewell = Status(state="stopped")
+    with ExitStack() as stack:
+        stack.enter_context(sole_use_of(settings.state))
+        updates = Updates(bundle, settings.state)
+        many = bool(bursts or settings.wake_minutes)
+        recogniser = stack.enter_context(closing(Recogniser(bundle.model, updates.species, settings.backend, many)))
+        unit = Unit(settings, recogniser, updates)
+        stack.callback(lambda: unit.close(farewell))
+        notify_systemd("READY=1\nSTATUS=Watching")
+        if live:
+            watch_camera(unit, stack.enter_context(closing(Camera(settings.source))), stop)
+        elif settings.wake_minutes:
+            _take_in(unit, stack.enter_context(closing(Intake(path, settings.state / "intake.sqlite"))), stop)
+            _drain(unit, stop, settings.send_seconds)
+            asleep = 60 * settings.wake_minutes
+            wake = unit.clock.stamp()["time"] + timedelta(seconds=asleep)
+            farewell = Status(state="sleeping", wake_in=asleep, wake=wake)
+        else:
+            _replay_photos(unit, bursts, stop) if bursts else _replay_video(unit, path, stop)
+            _drain(unit, stop, math.inf)
+
+
+def watch_camera(unit: Unit, camera: Camera, stop: threading.Event) -> None:
+    watcher, watch = Watcher(unit.recogniser), _Watch(unit)
+    unit.frame_age = lambda: camera.frame_age
+    sighted_at = uptime()
+    while not stop.is_set():
+        newest = camera.next_frame(timeout=1)
+        if camera.fault:
+            _report_all(unit, watcher.interrupt())
+        elif newest:
+            now, frame = newest
+            _report_all(unit, watcher.see(frame, now))
+        if not watcher.blind:
+            sighted_at = uptime()
+        fault = camera.fault or (f"Blind: {BLIND}." if uptime() - sighted_at > BLIND_SECONDS else None)
+        unit.note_camera(fault)
+        if fault:
+            watch.end()
+        elif newest and not watcher.blind:
+            watch.extend(uptime() - camera.frame_age)
+        unit.tick(between_visits=not watcher.deciding)
+    _report_all(unit, watcher.interrupt())
+    watch.end()
+
+
+def _report_all(unit: Unit, visits: Iterator[Visit], offset: float = 0) -> None:
+    for visit in visits:
+        unit.report(visit, unit.clock.stamp(offset + (visit.start or 0)))
+
+
+class _Watch:
+    """The present spell of real watching, reported now and then as it grows."""
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit, self._id = unit, ""
+        self._start = self._end = self._reported = 0.0
+
+    def extend(self, now: float) -> None:
+        if not self._id:
+            self._id, self._start, self._reported = str(uuid.uuid4()), now, -math.inf
+        self._end = now
+        if now - self._reported >= EFFORT_SECONDS:
+            self._report()
+
+    def end(self) -> None:
+        if self._id:
+            self._report()
+        self._id = ""
+
+    def _report(self) -> None:
+        self._unit.report_effort(self._id, self._unit.clock.stamp(self._start), max(self._end - self._start, 0))
+        self._reported = self._end
+
+
+def _replay_video(unit: Unit, path: Path, stop: threading.Event) -> None:
+    began, watch = uptime(), _Watch(unit)
+
+    def go_on(seconds: float) -> bool:
+        watch.extend(began + seconds)
+        unit.tick(between_visits=False)
+        return not stop.is_set()
+
+    _report_all(unit, video_visits(unit.recogniser, path, go_on), began)
+    watch.end()
+
+
+def _replay_photos(unit: Unit, bursts: list[Burst], stop: threading.Event, intake: Intake | None = None) -> None:
+    for burst, visit in zip(bursts, photo_visits(unit.recogniser, bursts), strict=True):
+        if stop.is_set():
+            return
+        damaged = [photo for photo in burst if visit.damaged.get(photo.name, BLIND) != BLIND]
+        if not (intake and intake.second_chance(damaged)):
+            for photo in damaged:
+                log.warning("%s cannot be used: %s.", photo.name, visit.damaged[photo.name])
+            unit.report(visit, unit.clock.stamp_photo(visit.time))
+            if intake and not unit.outbox.unsaved:
+                intake.record(burst)
+        unit.tick(between_visits=False)  # other threads are in the middle of theirs
+    _report_spans(unit, bursts)
+
+
+def _report_spans(unit: Unit, bursts: list[Burst]) -> None:
+    """A trail camera watched at least from its first photo to its last."""
+    times = defaultdict(list)
+    for photo in (photo for burst in bursts for photo in burst):
+        taken = unit.clock.stamp_photo(photo.time)["time"]
+        if taken.timestamp() > PLAUSIBLE_SINCE:
+            times[photo.site].append(taken)
+    for camera, taken_at in times.items():
+        first, last = min(taken_at), max(taken_at)
+        effort_id = uuid.uuid5(uuid.NAMESPACE_URL, ascii((unit.settings.unit, camera, first.isoformat())))
+        unit.report_effort(str(effort_id), unit.clock.stamp_photo(first), min((last - first).total_seconds(), 1e9), camera)
+
+
+def _take_in(unit: Unit, intake: Intake, stop: threading.Event) -> None:
+    _replay_photos(unit, intake.new_bursts(), stop, intake)
+    now = time.time()
+    for camera in sorted(intake.cameras) if now > PLAUSIBLE_SINCE else []:
+        # A spell belongs to one position, so that moving the unit starts a new one.
+        place = f"{camera} {unit.settings.latitude} {unit.settings.longitude}"
+        effort_id, since = intake.watch_since(place, str(uuid.uuid4()), now)
+        unit.report_effort(effort_id, unit.clock.stamp_photo(utc(since)), max(now - since, 0), camera)
+
+
+def _drain(unit: Unit, stop: threading.Event, seconds: float) -> None:
+    """Wait until the station has everything. It answers in order, so an update that was due has come by then."""
+    deadline = time.monotonic() + seconds
+    while unit.outbox.first(1) and time.monotonic() < deadline and not stop.wait(0.05):
+        unit.tick()
+    unit.tick()
+    if left := len(unit.outbox):
+        log.info("%d messages stay in the outbox for the next start.", left)

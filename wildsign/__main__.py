@@ -1,0 +1,3 @@
+from wildsign.cli import main
+
+main()
