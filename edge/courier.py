@@ -12,7 +12,7 @@ from edge.outbox import Letter, Outbox, Priority
 from edge.settings import UnitSettings
 from wildsign.errors import WildsignError
 from wildsign.link import Link, back_off
-from wildsign.messages import MAX_UPDATE_BYTES, Acks, Receipt, Status, decode, topic
+from wildsign.messages import FROM_STATION, MAX_UPDATE_BYTES, Acks, Receipt, Status, decode, topic
 
 WINDOW = 50  # text messages awaiting acknowledgement
 PATIENCE_SECONDS = 10.0  # for an acknowledgement, plus the time that the message takes on a slow link
@@ -43,8 +43,8 @@ class Courier:
         self.beat = time.monotonic()
         self.link = Link(
             settings,
-            [self._topic("acks"), self._topic("updates")],
-            lambda name, payload: self._work.put(partial(self._receive, name, payload)),
+            [self._topic(name) for name in FROM_STATION],
+            lambda name, payload, _: self._work.put(partial(self._receive, name, payload)),
             lambda: self._work.put(self._greet),
             lambda mqtt_id: self._work.put(partial(self._delivered, mqtt_id)),
             will=(self._topic("status"), Status(state="offline").encode()),

@@ -121,7 +121,7 @@ def _link(settings: UnitSettings) -> Iterator[Finding]:
     alert = Alert(**stamp, id=str(uuid.uuid4()), revision=0, unit=settings.unit, outcome="empty", test=True)
     answered = threading.Event()
 
-    def on_message(_: str, payload: bytes) -> None:
+    def on_message(_: str, payload: bytes, __: bool) -> None:
         with suppress(WildsignError):
             if any(receipt.id == alert.id for receipt in decode(Acks, payload).stored):
                 answered.set()

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -35,37 +35,46 @@ BLIND_SECONDS = 10.0
 log = logging.getLogger(__name__)
 
 
-def run_unit(settings: UnitSettings, stop: threading.Event, bursts: list[Burst] | None = None) -> None:
-    """Run until the source ends and all is acknowledged, or `stop` is set. `bursts` stand in for the source."""
-    path, bundle = Path(settings.source), load_bundle(settings.bundle)
-    live = is_live(settings.source) and not path.is_dir() and not bursts
-    if settings.wake_minutes and not path.is_dir():
-        raise WildsignError("The low-power mode needs a folder as its source: check `source`, and that it is mounted.")
-    if not (live or bursts or settings.wake_minutes) and (is_listing(path) or not path.exists()):
-        bursts = read_unlabelled(path)
-        if path.is_dir() and not (path / "datapackage.json").exists():
-            bursts = [tuple(map(by_camera, burst)) for burst in bursts]
-
-    farewell = Status(state="stopped")
-    with ExitStack() as stack:
-        stack.enter_context(sole_use_of(settings.state))
-        updates = Updates(bundle, settings.state)
-        many = bool(bursts or settings.wake_minutes)
-        recogniser = stack.enter_context(closing(Recogniser(bundle.model, updates.species, settings.backend, many)))
-        unit = Unit(settings, recogniser, updates)
-        stack.callback(lambda: unit.close(farewell))
-        notify_systemd("READY=1\nSTATUS=Watching")
-        if live:
-            watch_camera(unit, stack.enter_context(closing(Camera(settings.source))), stop)
-        elif settings.wake_minutes:
-            _take_in(unit, stack.enter_context(closing(Intake(path, settings.state / "intake.sqlite"))), stop)
+def run_unit(settings: UnitSettings, stop: threading.Event) -> None:
+    """Run until `stop` is set, or until the source has ended and every alert is acknowledged."""
+    path = Path(settings.source)
+    if settings.wake_minutes:
+        if not path.is_dir():
+            raise WildsignError("The low-power mode needs a folder: check `source`, and that it is mounted.")
+        with started_unit(settings, many_visits=True) as unit:
+            with closing(Intake(path, settings.state / "intake.sqlite")) as intake:
+                _take_in(unit, intake, stop)
             _drain(unit, stop, settings.send_seconds)
             asleep = 60 * settings.wake_minutes
             wake = unit.clock.stamp()["time"] + timedelta(seconds=asleep)
-            farewell = Status(state="sleeping", wake_in=asleep, wake=wake)
-        else:
-            _replay_photos(unit, bursts, stop) if bursts else _replay_video(unit, path, stop)
+            unit.farewell = Status(state="sleeping", wake_in=asleep, wake=wake)
+    elif is_live(settings.source) and not path.is_dir():
+        with started_unit(settings) as unit, closing(Camera(settings.source)) as camera:
+            watch_camera(unit, camera, stop)
+    elif is_listing(path) or not path.exists():
+        bursts = read_unlabelled(path)
+        if path.is_dir() and not (path / "datapackage.json").exists():
+            bursts = [tuple(map(by_camera, burst)) for burst in bursts]
+        with started_unit(settings, many_visits=True) as unit:
+            _replay_photos(unit, bursts, stop)
             _drain(unit, stop, math.inf)
+    else:
+        with started_unit(settings) as unit:
+            _replay_video(unit, path, stop)
+            _drain(unit, stop, math.inf)
+
+
+@contextmanager
+def started_unit(settings: UnitSettings, many_visits: bool = False) -> Iterator[Unit]:
+    bundle = load_bundle(settings.bundle)
+    with sole_use_of(settings.state):
+        updates = Updates(bundle, settings.state)
+        with (
+            closing(Recogniser(bundle.model, updates.species, settings.backend, many_visits)) as recogniser,
+            closing(Unit(settings, recogniser, updates)) as unit,
+        ):
+            notify_systemd("READY=1\nSTATUS=Watching")
+            yield unit
 
 
 def watch_camera(unit: Unit, camera: Camera, stop: threading.Event) -> None:
@@ -81,7 +90,7 @@ def watch_camera(unit: Unit, camera: Camera, stop: threading.Event) -> None:
             _report_all(unit, watcher.see(frame, now))
         if not watcher.blind:
             sighted_at = uptime()
-        fault = camera.fault or (f"Blind: {BLIND}." if uptime() - sighted_at > BLIND_SECONDS else None)
+        fault = camera.fault or ("The lens shows nothing." if uptime() - sighted_at > BLIND_SECONDS else None)
         unit.note_camera(fault)
         if fault:
             watch.end()

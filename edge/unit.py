@@ -35,6 +35,7 @@ class Unit:
         self.settings, self.recogniser, self._updates = settings, recogniser, updates
         self.clock = Clock(settings.timezone)
         self.frame_age: Callable[[], float | None] = lambda: None
+        self.farewell = Status(state="stopped")
         self._camera_fault: str | None = None
         self._run, self._power_mode, self._chores_due = secrets.token_hex(4), board.power_mode(), 0.0
         self._evidence = Evidence(settings.state / "evidence")
@@ -42,9 +43,9 @@ class Unit:
         self.courier = Courier(settings, self.outbox, self._health, self._receive_update)
         self.courier.start()
 
-    def close(self, farewell: Status) -> None:
+    def close(self) -> None:
         self._count_dropped_frames()
-        self.courier.close(farewell)
+        self.courier.close(self.farewell)
         self.outbox.close()
         if self.outbox.unsaved:
             log.error("%d messages are lost, because the disk would not take them.", self.outbox.unsaved)

@@ -42,7 +42,7 @@ class Link:
         self,
         settings: LinkSettings,
         subscriptions: Sequence[str],
-        on_message: Callable[[str, bytes], None],
+        on_message: Callable[[str, bytes, bool], None],
         on_connect: Callable[[], None] = lambda: None,
         on_delivered: Callable[[int], None] = lambda _: None,
         will: tuple[str, bytes] | None = None,
@@ -136,7 +136,7 @@ class Link:
         client.max_queued_messages_set(MAX_QUEUED_MESSAGES)
         client.suppress_exceptions = True  # else one failed callback silently ends the network thread
         client.enable_logger(logging.getLogger("paho"))
-        client.on_message = lambda _, __, message: self._on_message(message.topic, message.payload)
+        client.on_message = lambda _, __, message: self._on_message(message.topic, message.payload, message.retain)
         client.on_publish = lambda _, __, message_id, *___: self._on_delivered(message_id)
         client.on_socket_open = _send_promptly
         if self._url.username:

@@ -20,6 +20,9 @@ MAX_UPDATE_BYTES = 2_000_000  # a species set at full capacity
 MAX_CAMERA_BYTES = 40
 PLAUSIBLE_SINCE = 1.1e9  # late 2004; a clock before that was never set
 
+FROM_UNITS = ("alerts", "pictures/+", "features/+", "effort", "health", "status")
+FROM_STATION = ("acks", "updates")
+
 UNIT_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$"
 ID_PATTERN = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 ID_DIGITS = 12  # of a model's or a species set's id

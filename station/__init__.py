@@ -1,0 +1,1 @@
+"""The base station: receive, store, show, notify, report and teach."""

@@ -1,0 +1,61 @@
+"""When things really happened, whatever a unit's clock said."""
+
+from typing import NamedTuple
+
+from station.database import Database
+from wildsign.messages import PLAUSIBLE_SINCE, Stamped
+
+TOLERANCE_SECONDS = 120
+CAMERA_TOLERANCE_SECONDS = 26 * 3600  # a trail camera's time may be read in the wrong zone
+
+
+class Timing(NamedTuple):
+    claimed: float
+    utc_offset: int
+    boot: str | None
+    uptime: float | None
+    at: float
+    clock: str
+
+
+def timing_of(database: Database, unit: str, message: Stamped, now: float) -> Timing:
+    claimed, offset = message.time.timestamp(), message.time.utcoffset()
+    boot = database.execute("SELECT began FROM boots WHERE unit = ? AND boot = ?", (unit, message.boot)).fetchone()
+    if boot and message.uptime is not None:
+        true = boot["began"] + message.uptime
+        at, clock = (claimed, "right") if abs(true - claimed) <= TOLERANCE_SECONDS else (true, "mended")
+    elif PLAUSIBLE_SINCE < claimed < now + (TOLERANCE_SECONDS if message.boot else CAMERA_TOLERANCE_SECONDS):
+        at, clock = claimed, "right"
+    else:
+        at, clock = now, "wrong"
+    return Timing(claimed, int(offset.total_seconds()) if offset else 0, message.boot, message.uptime, at, clock)
+
+
+def learn_boot(database: Database, unit: str, boot: str, uptime: float, now: float) -> None:
+    """Health is never queued, so its uptime tells when the unit booted. That mends the boot's earlier times."""
+    values = {"unit": unit, "boot": boot, "began": now - uptime, "tolerance": TOLERANCE_SECONDS}
+    known = database.execute("SELECT began FROM boots WHERE unit = :unit AND boot = :boot", values).fetchone()
+    # A message can only be delayed, so the earliest estimate is the best.
+    if known and known["began"] <= now - uptime + TOLERANCE_SECONDS / 2:
+        return
+    database.execute("INSERT OR REPLACE INTO boots VALUES (:unit, :boot, :began)", values)
+    for table in ("sightings", "effort"):
+        database.execute(
+            f"""UPDATE {table} SET at = :began + uptime, clock = 'mended'
+            WHERE unit = :unit AND boot = :boot AND abs(:began + uptime - claimed) > :tolerance""",
+            values,
+        )
+
+
+def keep_order(database: Database, unit: str, sequence: int, timing: Timing) -> Timing:
+    """A sighting whose time cannot be mended is placed no later than those that its unit made after it."""
+    if timing.clock == "wrong":
+        query = "SELECT at FROM sightings WHERE unit = ? AND sequence > ? ORDER BY sequence LIMIT 1"
+        if following := database.execute(query, (unit, sequence)).fetchone():
+            timing = timing._replace(at=min(timing.at, following["at"]))
+    database.execute(
+        """UPDATE sightings INDEXED BY sightings_adrift SET at = :at
+        WHERE clock = 'wrong' AND unit = :unit AND at > :at AND sequence < :sequence""",
+        {"unit": unit, "at": timing.at, "sequence": sequence},
+    )
+    return timing

@@ -1,0 +1,64 @@
+"""Getting a species set to the units that should run it, and taking it back."""
+
+import time
+from collections.abc import Collection, Iterable
+
+from station.database import Database
+from wildsign.link import Link
+from wildsign.messages import topic
+from wildsign.species import as_update
+
+RESEND_SECONDS = 3600
+
+
+def roll_out(database: Database, set_id: str, units: Iterable[str]) -> None:
+    database.execute("UPDATE species_sets SET adopted = ? WHERE id = ?", (time.time(), set_id))
+    database.executemany(
+        """UPDATE units SET previous_set = coalesce(wanted_set, json_extract(health, '$.species_set')), wanted_set = :id
+        WHERE unit = :unit AND coalesce(wanted_set, json_extract(health, '$.species_set'), '') != :id""",
+        [{"id": set_id, "unit": unit} for unit in units],
+    )
+
+
+def roll_back(database: Database, set_id: str) -> None:
+    """The units that got this set return to what each ran before, and its parent is the current set again."""
+    values = {"id": set_id, "now": time.time()}
+    parent = "(SELECT parent FROM species_sets WHERE id = :id)"
+    database.execute(f"UPDATE species_sets SET adopted = :now WHERE id = {parent}", values)
+    database.execute(
+        f"""UPDATE units SET previous_set = NULL,
+            wanted_set = coalesce((SELECT id FROM species_sets WHERE id = previous_set), {parent})
+        WHERE coalesce(wanted_set, json_extract(health, '$.species_set')) = :id""",
+        values,
+    )
+
+
+class Rollout:
+    """A set is sent when a unit that lacks it is there. Retained, it would be downloaded at every reconnection."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._sent: dict[str, tuple[str, float]] = {}
+        self._looked_at = 0.0
+
+    def forget(self, unit: str) -> None:
+        """The unit has come or gone, so what was sent may not have arrived."""
+        self._sent.pop(unit, None)
+
+    def send_due(self, database: Database, just_heard: Collection[str] = ()) -> None:
+        now = time.monotonic()
+        if not just_heard and now - self._looked_at < 1:
+            return
+        self._looked_at = now
+        due = database.execute(
+            """SELECT unit, wanted_set, state FROM units WHERE wanted_set IS NOT NULL
+            AND wanted_set != coalesce(json_extract(health, '$.species_set'), '')
+            AND wanted_set != coalesce(json_extract(health, '$.refused_set'), '')"""
+        )
+        for unit, wanted, state in due.fetchall():
+            sent, sent_at = self._sent.get(unit, ("", 0.0))
+            heard = unit in just_heard
+            if (heard or state == "online") if sent != wanted else (heard and now - sent_at > RESEND_SECONDS):
+                row = database.execute("SELECT content FROM species_sets WHERE id = ?", [wanted]).fetchone()
+                if row and self._link.publish(topic(unit, "updates"), as_update(row["content"])):
+                    self._sent[unit] = wanted, now
