@@ -65,7 +65,9 @@ def inner_splits(folder, visits):
         for turn in range(4):
             train, test = empties[turn % 2 :: 2], empties[1 - turn % 2 :: 2]
             for name in trial["known"]:
-                keys = list(random.permutation([key for key in trial["train_sequences"] if label_of(visits[key]) == name]))
+                keys = list(
+                    random.permutation([key for key in trial["train_sequences"] if label_of(visits[key]) == name])
+                )
                 held = len(keys) if name in trial["known"][turn::4] else max(len(keys) // 4, 1)
                 train, test = train + keys[held:], test + keys[:held]
             yield train, test
@@ -85,7 +87,10 @@ def daylight_splits(folder, visits):
     for trial in json.loads((folder / "trials.json").read_text()):
         day = [key for key, visit in visits.items() if not visit.infrared and label_of(visit) in trial["known"]]
         counts = Counter(label_of(visits[key]) for key in day)
-        yield [key for key in day if counts[label_of(visits[key])] > 1], [key for key in visits if visits[key].infrared]
+        yield (
+            [key for key in day if counts[label_of(visits[key])] > 1],
+            [key for key in visits if visits[key].infrared],
+        )
 
 
 def measure(model, visits, splits, score="whitened", rate=0.05, rivals=False, tested=None):
@@ -112,7 +117,9 @@ def measure(model, visits, splits, score="whitened", rate=0.05, rivals=False, te
 def show(title, columns):
     print(f"\n{title:40}" + "".join(f"{name:>16}" for name in columns))
     for row in dict.fromkeys(row for column in columns.values() for row in column):
-        print(f"{row:40}" + "".join(f"{column[row]:16.1f}" if row in column else " " * 16 for column in columns.values()))
+        print(
+            f"{row:40}" + "".join(f"{column[row]:16.1f}" if row in column else " " * 16 for column in columns.values())
+        )
 
 
 def main():

@@ -42,7 +42,9 @@ def make_bundle(
     encoded = encode_bursts(model, bursts, backend)
     audit.damaged = {name: cause for visit in encoded for name, cause in visit.damaged.items()}
     names = _species_of([visit.example.label for visit in encoded if visit.example], classes, audit, rate)
-    usable = [(one.example, one.burst[one.best]) for one in encoded if one.example and one.example.label not in audit.too_rare]
+    usable = [
+        (one.example, one.burst[one.best]) for one in encoded if one.example and one.example.label not in audit.too_rare
+    ]
     examples = [example for example, _ in usable]
     if classes:
         _require_better_than_chance(examples, names)

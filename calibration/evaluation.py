@@ -51,7 +51,9 @@ def evaluate_bundle(bundle: Bundle, bursts: Sequence[Burst], backend: BackendNam
         "per_photo": overall(by_photo, np.ones(len(by_photo.visit), bool)),
         "day": overall(by_visit, ~night),
         "night": overall(by_visit, night),
-        "scores": {name: with_intervals(partial(separation, by_visit, name), by_visit.visit, everything) for name in scorers},
+        "scores": {
+            name: with_intervals(partial(separation, by_visit, name), by_visit.visit, everything) for name in scorers
+        },
         "labels": {str(label): _of_label(by_visit, label) for label in np.unique(by_visit.label)},
     }
     return Evaluation(figures, visits, by_visit, species)
@@ -68,7 +70,9 @@ def our_scorers(species: SpeciesSet) -> dict[str, Scorer]:
     return {f"Wildsign {name}": partial(species.scores, name=name) for name in names}
 
 
-def judge_all(species: SpeciesSet, visits: Sequence[Encoded], scorers: dict[str, Scorer], each_photo: bool = False) -> Results:
+def judge_all(
+    species: SpeciesSet, visits: Sequence[Encoded], scorers: dict[str, Scorer], each_photo: bool = False
+) -> Results:
     rows: list[tuple[int, Appearance | None]] = []
     for number, visit in enumerate(visits):
         if visit.example is None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from wildsign.model import Features
 from wildsign.species import Appearance
@@ -52,7 +53,8 @@ def capped(examples: Sequence[Example], limit: int = TEACHING_VISITS) -> list[Ex
 
 def pack(examples: Sequence[Example]) -> bytes:
     """Safetensors with FP16 arrays named `<index>.<part>`, and the rest as JSON in `records`."""
-    arrays, records = {}, []
+    arrays: dict[str, NDArray[np.float16]] = {}
+    records = []
     for index, example in enumerate(examples):
         seen, whole = example.seen, example.whole
         parts = {

@@ -15,7 +15,7 @@ from wildsign.species import EMPTY_MARGIN, NO_CHANGE, USUAL_CHANGE, Rules, Speci
 
 # Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
 WHITENING_DIRECTIONS = 256
-WHITENING_CAUTION = 0.7  # the share of the covariance that is taken to be spherical
+WHITENING_CAUTION = 0.45  # the share of the covariance that is taken to be spherical
 HEAD_PENALTY = 0.02  # ridge penalties, as shares of the total variance
 GATE_PENALTY = 0.1
 TRUE_LOGIT = 8.0  # what the head gives a training visit's own species, on average

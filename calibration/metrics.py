@@ -30,7 +30,12 @@ class Results:
 
     @classmethod
     def of(
-        cls, visit: Sequence[int], labels: Sequence[str], verdicts: Sequence[Verdict], names: Sequence[str], scores: dict[str, Floats]
+        cls,
+        visit: Sequence[int],
+        labels: Sequence[str],
+        verdicts: Sequence[Verdict],
+        names: Sequence[str],
+        scores: dict[str, Floats],
     ) -> "Results":
         return cls(
             np.array(visit),
@@ -75,7 +80,9 @@ def decisions(results: Results, weights: Floats) -> Measures:
     truth, called, animal, stranger = results.truth, results.called, results.animal, results.stranger
     known, seen = animal & ~stranger, ~np.isin(called, [*NOT_SPECIES, "unusable"])
     f1 = [
-        2 * weights[(truth == name) & (called == name)].sum() / (weights[truth == name].sum() + weights[called == name].sum())
+        2
+        * weights[(truth == name) & (called == name)].sum()
+        / (weights[truth == name].sum() + weights[called == name].sum())
         for name in np.unique(truth[animal & (weights > 0)])
     ]
     return {
@@ -89,7 +96,9 @@ def decisions(results: Results, weights: Floats) -> Measures:
     }
 
 
-def with_intervals(measure: Callable[[Floats], Measures], visit: NDArray[np.int_], chosen: NDArray[np.bool_]) -> dict[str, Any]:
+def with_intervals(
+    measure: Callable[[Floats], Measures], visit: NDArray[np.int_], chosen: NDArray[np.bool_]
+) -> dict[str, Any]:
     """Each measure over the `chosen` rows, with a 95% interval from resampling whole visits."""
     visits, position = np.unique(visit[chosen], return_inverse=True)
     random, samples = np.random.default_rng(0), []

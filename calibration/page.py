@@ -30,7 +30,10 @@ def write_page(evaluation: Evaluation, path: Path) -> None:
         tables=evaluation_tables(evaluation.figures),
         charts=base64.b64encode(_charts(evaluation)).decode(),
         calls=calls,
-        confusion={truth: [int(((results.truth == truth) & (results.called == call)).sum()) for call in calls] for truth in truths},
+        confusion={
+            truth: [int(((results.truth == truth) & (results.called == call)).sum()) for call in calls]
+            for truth in truths
+        },
         mistakes=[_mistake(evaluation, row) for row in _worst_rows(evaluation)],
     )
     write_atomically(path, page.encode(errors="backslashreplace"))
@@ -47,7 +50,11 @@ def _charts(evaluation: Evaluation) -> bytes:
 
     score, threshold, axis = next(iter(results.scores.values())), rules.threshold, "Score"
     if rules.score == "published":  # it spans many orders of magnitude
-        score, threshold, axis = np.log10(np.maximum(score, 1e-16)), np.log10(max(threshold, 1e-16)), "log10 of the score"
+        score, threshold, axis = (
+            np.log10(np.maximum(score, 1e-16)),
+            np.log10(max(threshold, 1e-16)),
+            "log10 of the score",
+        )
     readable = ~np.isnan(score)
     for name, rows in groups.items():
         histogram.hist(score[rows & readable], np.histogram_bin_edges(score[readable], 30), alpha=0.6, label=name)

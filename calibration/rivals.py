@@ -68,7 +68,7 @@ def fit_rivals(training: Training, vim_dimensions: int = VIM_DIMENSIONS) -> dict
         def score(features: Features, logits: Features) -> Floats:
             with torch.no_grad():
                 strangeness = predict(torch.tensor(features), torch.tensor(logits)).double().numpy()
-            return np.nan_to_num(-strangeness, posinf=1e300, neginf=-1e300)
+            return np.asarray(np.nan_to_num(-strangeness, posinf=1e300, neginf=-1e300))
 
         return score
 

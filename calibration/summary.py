@@ -29,7 +29,9 @@ def print_calibration(calibration: Calibration) -> None:
     results: dict[str, Counter[str]] = defaultdict(Counter)
     for example, verdict in zip(calibration.examples, calibration.held_out, strict=True):
         called = verdict.species or verdict.outcome
-        results[example.label]["right" if called == example.label else called if called in ("unknown", EMPTY) else "other"] += 1
+        results[example.label][
+            "right" if called == example.label else called if called in ("unknown", EMPTY) else "other"
+        ] += 1
 
     table = table_of("Label", "Visits", "Named rightly", "Called unknown", "Called empty", "Mistaken")
     for label in sorted(results, key=lambda label: (label not in rules.names, label)):
@@ -40,19 +42,20 @@ def print_calibration(calibration: Calibration) -> None:
     console.print(table)
 
     known = sum(results[name].total() for name in rules.names)
-    console.print(
+    scope = "other sites" if calibration.by_site else "cameras and seasons"
+    lines = [
         f"Promise: at most {rules.false_unknown_rate * 100:g}% of visits by these species, taken together, will be "
-        f"called unknown. It rests on {known} visits, and holds for {'other sites' if calibration.by_site else 'cameras and seasons'} like these."
-    )
-    caught = estimate_catch_rate(calibration)
-    if caught is None:
-        console.print("How many unknown animals it will catch cannot be estimated from fewer than three species.")
+        f"called unknown. It rests on {known} visits, and holds for {scope} like these."
+    ]
+    if (caught := estimate_catch_rate(calibration)) is None:
+        lines.append("How many unknown animals it will catch cannot be estimated from fewer than three species.")
     else:
-        console.print(f"It should catch about {caught:.0%} of visits by other species (each species was held out in turn).")
+        lines.append(f"It should catch about {caught:.0%} of visits by other species (each was held out in turn).")
     if thin := [name for name in rules.names if results[name].total() < THIN_VISITS]:
-        console.print(f"Thin, with fewer than {THIN_VISITS} visits: {', '.join(thin)}. More photos of these will help most.")
+        lines.append(f"Thin, with fewer than {THIN_VISITS} visits: {', '.join(thin)}. More of these will help most.")
     if not calibration.species.gate[0, :-1].any():
-        console.print("There were no bursts and no `empty` photos to learn from, so a single empty photo can pass for an animal.")
+        lines.append("With no bursts and no `empty` photos to learn from, a single empty photo can pass for an animal.")
+    console.print("\n".join(lines))
 
 
 def print_audit(audit: Audit) -> None:
@@ -63,7 +66,9 @@ def print_audit(audit: Audit) -> None:
         "Duplicates, counted once (or not at all, if their labels differ)": [
             f"{copy} repeats {original}" for copy, original in audit.duplicates
         ],
-        "Labels to check": [f"{name} is labelled {label} but looks like {called}" for name, label, called in audit.doubtful],
+        "Labels to check": [
+            f"{name} is labelled {label} but looks like {called}" for name, label, called in audit.doubtful
+        ],
     }
     for title, lines in sections.items():
         if lines:
@@ -99,7 +104,13 @@ def evaluation_tables(figures: dict[str, Any]) -> dict[str, list[list[str]]]:
         "Each label, per visit": [
             ["Label", "Should be", "Visits", "Right", "Called"],
             *(
-                [label, one["should_be"], str(one["count"]), cell(one["right"]), ", ".join(f"{name} {count}" for name, count in one["called"].items())]
+                [
+                    label,
+                    one["should_be"],
+                    str(one["count"]),
+                    cell(one["right"]),
+                    ", ".join(f"{name} {count}" for name, count in one["called"].items()),
+                ]
                 for label, one in figures["labels"].items()
             ),
         ],

@@ -45,7 +45,11 @@ def teach(bundle: Bundle, new: Sequence[Example], earlier: Sequence[Example] = (
     rules = bundle.species.rules
     before, after = (
         calibrate_species(
-            some, sorted({one.label for one in some} - {*NOT_SPECIES}), bundle.model, rules.score, rules.false_unknown_rate
+            some,
+            sorted({one.label for one in some} - {*NOT_SPECIES}),
+            bundle.model,
+            rules.score,
+            rules.false_unknown_rate,
         )
         for some in (old, examples)
     )

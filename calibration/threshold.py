@@ -43,16 +43,15 @@ def calibrate_species(
         fits[fold] = fit_species(rest, names, score, fit_whitening(capped(rest)))
 
     known = [(example, fits[fold]) for example, fold in zip(examples, folds, strict=True) if example.label in names]
-    at_risk = [_score_at_risk(fit, example.seen) for example, fit in known]
-    weights = [example.weight for example, _ in known]
-    threshold = whole_frame_threshold = conformal_threshold(at_risk, weights, rate)
+    at_risk = [(_score_at_risk(fit, example.seen), example.weight) for example, fit in known]
+    threshold = whole_frame_threshold = conformal_threshold(at_risk, rate)
     whole = [
         (_score_at_risk(fit, example.whole or example.seen), example.weight)
         for example, fit in known
         if example.whole or not example.seen.cropped
     ]
     if whole and model.crops:
-        whole_frame_threshold = min(threshold, conformal_threshold(*zip(*whole, strict=True), rate))
+        whole_frame_threshold = min(threshold, conformal_threshold(whole, rate))
 
     scores = [verdict.score for example, fit in known if (verdict := fit.judge(example.seen)).outcome == "known"]
     steps = min(len(scores), TYPICALITY_STEPS)
@@ -95,14 +94,14 @@ def require_enough(visits: Counter[str], rate: float) -> None:
         )
 
 
-def conformal_threshold(scores: Sequence[float], weights: Sequence[float], rate: float) -> float:
+def conformal_threshold(weighted_scores: Sequence[tuple[float, float]], rate: float) -> float:
     """The highest threshold that a new visit falls below with probability at most `rate`.
 
     With equal weights that is the floor(rate * (n + 1))-th lowest of the n scores.
     """
-    order = np.argsort(scores)
-    ordered, mass = np.asarray(scores)[order], np.asarray(weights)[order].cumsum()
-    allowed = int((mass <= rate * (mass[-1] + min(weights)) + 1e-9).sum())
+    ordered, weights = np.array(sorted(weighted_scores)).T
+    mass = weights.cumsum()
+    allowed = int((mass <= rate * (mass[-1] + weights.min()) + 1e-9).sum())
     # Visits that could never be called unknown score ALWAYS, and must not become the threshold.
     return float(min(ordered[allowed - 1], ordered[ordered < ALWAYS].max(initial=NEVER))) if allowed else NEVER
 
@@ -133,8 +132,7 @@ def estimate_catch_rate(calibration: Calibration) -> float | None:
                 known.append((_score_at_risk(fit, seen), example.weight))
     if not known:
         return None
-    scores, weights = zip(*known, strict=True)
-    threshold = conformal_threshold(scores, weights, max(rules.false_unknown_rate, 1 / (len(scores) + 1)))
+    threshold = conformal_threshold(known, max(rules.false_unknown_rate, 1 / (len(known) + 1)))
     caught = defaultdict(list)
     for name, score in strangers:
         caught[name].append(score < threshold)

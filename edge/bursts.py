@@ -10,8 +10,9 @@ import numpy as np
 
 from edge import motion
 from edge.crops import LEAST_SIDE, SCENE, elsewhere, square_around
-from edge.motion import Change, Sketch
+from edge.motion import Sketch
 from edge.recogniser import Backdrop, Look, Recogniser
+from edge.shadows import is_only_light
 from edge.visits import Visit
 from wildsign.images import DamagedPhotoError, Pixels, read_image
 from wildsign.photos import Box, Burst, Photo
@@ -79,24 +80,33 @@ def _view_motion(
     if len(sketches) < 2:
         return False
     background = np.median(list(sketches.values())[:: len(sketches) // MAX_BACKGROUND_FRAMES + 1], axis=0)
-    changes: dict[Photo, Change] = {}
-    for photo, sketch in sketches.items():
-        if change := motion.strongest_change(motion.difference(sketch, background)):
-            changes[photo] = change
-    if not changes:
+    differences = {photo: motion.difference(sketch, background) for photo, sketch in sketches.items()}
+    changes = {photo: change for photo, local in differences.items() if (change := motion.strongest_change(local))}
+
+    def calm_for(photo: Photo) -> Pixels:
+        """The other frame in which that photo's changed patch is most like the background."""
+        box = changes[photo].box
+        others = (other for other in sketches if other is not photo)
+        return read(min(others, key=lambda one: motion.within(differences[one], box).sum()), box)
+
+    calm = None
+    for photo in sorted(changes, key=lambda photo: -changes[photo].strength)[: 2 * MAX_LOOKS]:
+        frame, change = read(photo, changes[photo].box), changes[photo]
+        if viewing.best is None:
+            calm = calm_for(photo)
+        if calm is None or is_only_light(frame, change.box, calm):
+            del changes[photo]
+            continue
+        if viewing.best is None:
+            viewing.best, viewing.frame, viewing.box = photo, frame, change.box
+        viewing.looks.append(recogniser.look(frame, change))
+        if len(viewing.looks) == MAX_LOOKS:
+            break
+    if viewing.best is None or viewing.frame is None or calm is None:
         return False
 
-    best, *others = sorted(changes, key=lambda photo: -changes[photo].strength)[:MAX_LOOKS]
-    box = changes[best].box
     viewing.boxes = {photo.name: change.box for photo, change in changes.items()}
-    viewing.best, viewing.frame, viewing.box = best, read(best, box), box
-    viewing.looks = [recogniser.look(viewing.frame, changes[best])]
-    viewing.looks += [recogniser.look(read(photo, changes[photo].box), changes[photo]) for photo in others]
-    calm = min(
-        (photo for photo in sketches if photo is not best),
-        key=lambda photo: float(motion.within(motion.difference(sketches[photo], background), box).sum()),
-    )
-    viewing.backdrop = recogniser.backdrop(viewing.frame, changes[best], read(calm, box), viewing.looks)
+    viewing.backdrop = recogniser.backdrop(viewing.frame, changes[viewing.best], calm, viewing.looks)
     viewing.appearance = recogniser.appearance(viewing.looks, viewing.backdrop)
     return True
 

@@ -21,6 +21,7 @@ OPEN_MILLISECONDS = 10_000
 READ_MILLISECONDS = 3000  # FFmpeg waits this out up to three times before it gives up
 STALL_SECONDS = 12.0
 WEDGED_SECONDS = 120.0
+CSI_PATIENCE_SECONDS = 600.0  # then the service restarts, and NVIDIA's camera daemon with it
 _OPENCV = tuple(int(part) for part in cv2.__version__.split(".")[:2])
 _JETSON_TAIL = (
     "nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! video/x-raw,format=BGR"
@@ -63,7 +64,7 @@ def public_name(source: str) -> str:
     if re.match(r"\w+://", source):
         scheme, _, rest = source.partition("://")
         return f"{scheme}://{re.split(r'[/?]', rest.rpartition('@')[2])[0]}"
-    return "the GStreamer pipeline" if "!" in source else source
+    return "(GStreamer)" if "!" in source else source
 
 
 class Camera:
@@ -73,7 +74,7 @@ class Camera:
         self._routes = [one for one in routes_to(source, is_jetson()) if has_gstreamer or one.api != cv2.CAP_GSTREAMER]
         if not self._routes:
             raise WildsignError(
-                f"This OpenCV has no GStreamer, which {self.name} needs: remove pip's opencv-python, "
+                "This OpenCV has no GStreamer, which this camera needs: remove pip's opencv-python, "
                 "and use JetPack's or the system's own."
             )
         self._arrived = threading.Condition()
@@ -95,7 +96,9 @@ class Camera:
 
     def next_frame(self, timeout: float) -> tuple[float, Pixels] | None:
         """The newest frame not yet handed out, with the uptime at which it came."""
-        if uptime() - self._returned_at > WEDGED_SECONDS:
+        if uptime() - self._returned_at > WEDGED_SECONDS or (
+            self.name.startswith("csi:") and self.frame_age > CSI_PATIENCE_SECONDS
+        ):
             # No thread can be killed, and this one holds the device. systemd starts the unit again.
             raise WildsignError(f"The driver of {self.name} has hung: start the unit again.")
         with self._arrived:
@@ -111,7 +114,12 @@ class Camera:
         failures = 0
         while not self._closing.is_set():
             route = self._routes[0]
-            timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_MILLISECONDS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, READ_MILLISECONDS]
+            timeouts = [
+                cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
+                OPEN_MILLISECONDS,
+                cv2.CAP_PROP_READ_TIMEOUT_MSEC,
+                READ_MILLISECONDS,
+            ]
             takes_timeouts = route.api == cv2.CAP_FFMPEG or (route.api == cv2.CAP_GSTREAMER and _OPENCV >= (4, 7))
             before, capture = self._frame_at, cv2.VideoCapture()
             try:

@@ -68,13 +68,13 @@ def run(
     ] = None,
 ) -> None:
     """Be a unit: watch, recognise and send alerts."""
-    flags = dict(locals(), backend=backend and backend.value)
     from edge.run import run_unit
     from edge.settings import UnitSettings
     from wildsign.service import stop_on_signals
     from wildsign.settings import load_settings
 
-    run_unit(load_settings(UnitSettings, flags.pop("config"), **flags), stop_on_signals())
+    flags = {"bundle": bundle, "source": source, "broker": broker, "unit": unit, "state": state, "backend": backend}
+    run_unit(load_settings(UnitSettings, config, wake_minutes=wake_minutes, **flags), stop_on_signals())
 
 
 def doctor(
@@ -87,13 +87,13 @@ def doctor(
     backend: UnitBackendOption = None,
 ) -> None:
     """Check a unit from lens to station."""
-    flags = dict(locals(), backend=backend and backend.value)
     from edge.doctor import examine
     from edge.settings import UnitSettings
     from wildsign.settings import load_settings
 
+    flags = {"bundle": bundle, "source": source, "broker": broker, "unit": unit, "state": state, "backend": backend}
     healthy = True
-    for finding in examine(load_settings(UnitSettings, flags.pop("config"), **flags)):
+    for finding in examine(load_settings(UnitSettings, config, **flags)):
         print(f"{'ok' if finding.passed else 'FAILED':7}{finding.check:12} {finding.text}", flush=True)
         healthy &= finding.passed
     raise Exit(0 if healthy else 1)

@@ -125,7 +125,7 @@ class Courier:
 
     def _rest(self, receipt: Receipt, now: float) -> None:
         failures = self._resting.pop(receipt, (0, 0.0))[0]
-        self._resting[receipt] = failures + 1, now + back_off(failures, PATIENCE_SECONDS / 4, LONGEST_PAUSE_SECONDS)
+        self._resting[receipt] = (failures + 1, now + back_off(failures, PATIENCE_SECONDS / 4, LONGEST_PAUSE_SECONDS))
         if len(self._resting) > MAX_RESTING:
             del self._resting[next(iter(self._resting))]
 

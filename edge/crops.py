@@ -35,7 +35,7 @@ def _cut(frame: Pixels, region: Box) -> Pixels:
     return frame[top : top + max(int(region.height * rows), 1), left : left + max(int(region.width * columns), 1)]
 
 
-def _resized(pixels: cv2.typing.MatLike, width: int, height: int) -> Pixels:
+def _resized(pixels: "cv2.typing.MatLike", width: int, height: int) -> Pixels:
     # Halving and a linear step are as smooth as INTER_AREA at an odd ratio, and several times as fast.
     while pixels.shape[0] >= 2 * height or pixels.shape[1] >= 2 * width:
         rows, columns = pixels.shape[:2]

@@ -127,14 +127,21 @@ def _link(settings: UnitSettings) -> Iterator[Finding]:
                 answered.set()
 
     by_broker = settings.acknowledged_by == "broker"
-    link = Link(settings, [topic(settings.unit, "acks")], on_message, on_delivered=lambda _: answered.set() if by_broker else None)
+    link = Link(
+        settings,
+        [topic(settings.unit, "acks")],
+        on_message,
+        on_delivered=lambda _: answered.set() if by_broker else None,
+    )
     link.start()
     with closing(link):
         deadline = time.monotonic() + 2 * CONNECT_SECONDS
         while not link.connected.wait(0.1):
             if link.problem or time.monotonic() > deadline:
                 problem = link.problem or "no answer"
-                yield Finding("certificate" if "certificate" in problem else "broker", False, f"{link.address}: {problem}.")
+                yield Finding(
+                    "certificate" if "certificate" in problem else "broker", False, f"{link.address}: {problem}."
+                )
                 return
         yield Finding("broker", True, f"Connected to {link.address}.")
         secure = settings.broker.startswith("mqtts")

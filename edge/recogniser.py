@@ -80,9 +80,10 @@ class Recogniser:
     def backdrop(self, frame: Pixels, change: Change, calm: Pixels, looks: Sequence[Look]) -> Backdrop:
         """Compare the changed patch of `frame` with that of a `calm` one. Shadows and wind change it little."""
         region = square_around(change.box, frame)
-        if is_infrared(frame) and not is_infrared(calm):
-            calm = np.repeat(calm[..., 1:2], 3, axis=2)
         there = [look for look in looks if self.model.crops and look.region.overlap(region) > 0.5]
+        if is_infrared(frame) != is_infrared(calm):  # the filter switched, so colour must not count as change
+            frame, calm = (np.repeat(pixels[..., 1:2], 3, axis=2) for pixels in (frame, calm))
+            there = []
         return Backdrop.of(self.encode(calm, region), there or [self.encode(frame, region)])
 
     def appearance(self, looks: Sequence[Look], backdrop: Backdrop | None = None) -> Appearance:

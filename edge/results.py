@@ -31,7 +31,9 @@ def write_json_lines(visits: Iterable[Visit], out: TextIO) -> None:
 
 def write_csv(visits: Iterable[Visit], out: TextIO) -> None:
     """A row for each file, with the verdict on its visit."""
-    writer = SafeWriter(out, ["file", "visit", "start", "outcome", "species", "nearest", "score", "typicality", "cause"])
+    writer = SafeWriter(
+        out, ["file", "visit", "start", "outcome", "species", "nearest", "score", "typicality", "cause"]
+    )
     for number, visit in enumerate(visits, 1):
         verdict = visit.verdict
         for name in visit.files:

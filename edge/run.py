@@ -167,7 +167,9 @@ def _report_spans(unit: Unit, bursts: list[Burst]) -> None:
     for camera, taken_at in times.items():
         first, last = min(taken_at), max(taken_at)
         effort_id = uuid.uuid5(uuid.NAMESPACE_URL, ascii((unit.settings.unit, camera, first.isoformat())))
-        unit.report_effort(str(effort_id), unit.clock.stamp_photo(first), min((last - first).total_seconds(), 1e9), camera)
+        unit.report_effort(
+            str(effort_id), unit.clock.stamp_photo(first), min((last - first).total_seconds(), 1e9), camera
+        )
 
 
 def _take_in(unit: Unit, intake: Intake, stop: threading.Event) -> None:

@@ -44,7 +44,9 @@ class Scene:
         if change := motion.strongest_change(local, self._restless):
             np.maximum(self._stirred, local, out=self._stirred)
             return change
-        self.background = self.background + (self.sketch - self.background) * np.float32(min(elapsed / ADAPT_SECONDS, 1))
+        self.background = self.background + (self.sketch - self.background) * np.float32(
+            min(elapsed / ADAPT_SECONDS, 1)
+        )
         if now - self._calm_at >= 1:
             self._calm.append(frame)
             self._calm_at = now

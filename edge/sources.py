@@ -29,7 +29,9 @@ def classify(bundle: str | Path, photos: str | Path, backend: BackendName = "aut
         if bursts:
             yield from photo_visits(recogniser, bursts)
         else:
-            revised = {visit.id: replace(visit, frame=None, files=[path.name]) for visit in video_visits(recogniser, path)}
+            revised = {
+                visit.id: replace(visit, frame=None, files=[path.name]) for visit in video_visits(recogniser, path)
+            }
             yield from revised.values()
 
 

@@ -78,7 +78,9 @@ class Unit:
             letters.append(Letter("features", alert.id, 0, Priority.FEATURES, features))
         if visit.frame is not None and visit.revision == 0:
             jpeg = to_jpeg(picture(visit.frame, visit.box), MAX_PICTURE_BYTES)
-            letters.append(Letter("pictures", alert.id, 0, Priority.UNKNOWN_PICTURE if unknown else Priority.PICTURE, jpeg))
+            letters.append(
+                Letter("pictures", alert.id, 0, Priority.UNKNOWN_PICTURE if unknown else Priority.PICTURE, jpeg)
+            )
         self.outbox.put(letters)
         self.courier.wake()
         log.info("Alert %s: %s.", alert.id, verdict.species or verdict.outcome)

@@ -14,6 +14,7 @@ from edge import motion
 from edge.motion import Change, Sketch
 from edge.recogniser import Backdrop, Look, Recogniser
 from edge.scene import Scene
+from edge.shadows import is_only_light
 from edge.visits import Visit
 from wildsign.images import Pixels
 from wildsign.photos import Box
@@ -24,7 +25,7 @@ FRAME_SECONDS = 0.2  # frames between are not even converted
 LOOK_SECONDS = (0.6, 1.2, 3.0, 5.0, 7.5, 10.0)
 WHOLE_FRAME_LOOK_SECONDS = (1.2, 3.0, 6.0, 10.0)  # there, a backdrop costs two passes
 EARLY_SECONDS = 1.2
-SURE_TYPICALITY = 0.15  # needed to speak early, or to overrule what an animal was first called
+SURE_TYPICALITY = 0.15  # needed to overrule what an animal was first called
 END_SECONDS = 5.0  # without movement
 LOOK_AGAIN_SECONDS = 60.0  # into a visit that goes on moving
 LONGEST_REST_SECONDS = 12 * 3600
@@ -112,10 +113,12 @@ class Watcher:
     def _look(self, stay: _Stay) -> bool:
         if stay.candidate is None:
             return False
-        stay.looks.append(self._recogniser.look(*stay.candidate))
-        if stay.best is None or stay.candidate[1].strength > stay.best[1].strength:
-            stay.best = stay.candidate
-        stay.candidate = None
+        (frame, change), stay.candidate = stay.candidate, None
+        if is_only_light(frame, change.box, stay.calm):
+            return False
+        stay.looks.append(self._recogniser.look(frame, change))
+        if stay.best is None or change.strength > stay.best[1].strength:
+            stay.best = frame, change
         return True
 
     def _judge(self, stay: _Stay, new_backdrop: bool) -> tuple[Verdict, Appearance]:
@@ -128,12 +131,14 @@ class Watcher:
     def _speak_early(self, stay: _Stay) -> Iterator[Visit]:
         if not stay.announced and not stay.resident:
             verdict, _ = self._judge(stay, new_backdrop=False)
-            if _is_sure(verdict):
+            if verdict.outcome == "known":
                 yield self._announce(stay, verdict, None)
 
     def _decide(self, stay: _Stay) -> Iterator[Visit]:
         self._look(stay)
         stay.decided, stay.due = True, []
+        if not stay.looks:
+            return
         verdict, seen = self._judge(stay, new_backdrop=True)
         if stay.resident:
             earlier = stay.resident.visit
@@ -170,7 +175,7 @@ class Watcher:
             yield from self._decide(stay)
         if stay.resident:
             self._residents.remove(stay.resident)
-        elif not stay.announced:
+        elif stay.looks and not stay.announced:  # a shadow moves on, and must not blind the ground that it crossed
             scene.forgive()
         visit = stay.announced or (stay.resident and stay.resident.visit)
         if visit:

@@ -1,6 +1,6 @@
 """Build one TensorRT engine. It runs as a process of its own, so that running out of memory kills only it.
 
-    python -m export.builder MODEL.onnx ENGINE TIMING_CACHE [--weak-fp16]
+python -m export.builder MODEL.onnx ENGINE TIMING_CACHE [--weak-fp16]
 """
 
 import hashlib

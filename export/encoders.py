@@ -49,7 +49,11 @@ def _from_open_clip(name: str) -> tuple[nn.Module, dict[str, Any]]:
 
 def _reads_only_the_class_token(encoder: Any) -> bool:
     vit = timm.models.vision_transformer
-    return type(encoder) is vit.VisionTransformer and encoder.global_pool == "token" and type(encoder.blocks[-1]) is vit.Block
+    return (
+        type(encoder) is vit.VisionTransformer
+        and encoder.global_pool == "token"
+        and type(encoder.blocks[-1]) is vit.Block
+    )
 
 
 class _ClassTokenBlock(nn.Module):

@@ -87,12 +87,12 @@ def export_encoder(
 def _write(
     graph: _Graph, last_layer: dict[str, Tensor], samples: Pixels, path: Path, classes: list[str] | None
 ) -> None:
-    images = torch.tensor(samples).split(1)
+    images = [torch.tensor(sample[None]) for sample in samples]
     with torch.no_grad():
         expected = [graph(image, *last_layer.values()) for image in images]
     for module in graph.modules():
         if hasattr(module, "fused_attn"):
-            module.fused_attn = False  # TensorRT 10 miscomputes attention traced from the fused call
+            vars(module)["fused_attn"] = False  # TensorRT 10 miscomputes attention traced from the fused call
 
     with staged(path) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's, about shapes, which are meant to be static

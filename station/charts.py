@@ -22,7 +22,9 @@ class Activity:
 
 def activity(database: Database, unit: str, days: int) -> tuple[list[date], dict[str, Activity]]:
     """The `days` days up to the latest sighting, and each label's visits in them, commonest first."""
-    latest = database.execute("SELECT hour FROM tallies WHERE unit = ? AND visits ORDER BY hour DESC LIMIT 1", [unit]).fetchone()
+    latest = database.execute(
+        "SELECT hour FROM tallies WHERE unit = ? AND visits ORDER BY hour DESC LIMIT 1", [unit]
+    ).fetchone()
     if latest is None:
         return [], {}
     first = latest["hour"] // 24 - days + 1

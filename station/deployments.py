@@ -47,7 +47,9 @@ def place_unit(database: Database, unit: str, latitude: float, longitude: float,
         (unit, since, by_hand),
     ).fetchone()
     if last is None or _metres_apart(last["latitude"], last["longitude"], latitude, longitude) > MOVED_METRES:
-        database.execute("INSERT OR REPLACE INTO places VALUES (?, ?, ?, ?, ?)", (unit, since, latitude, longitude, by_hand))
+        database.execute(
+            "INSERT OR REPLACE INTO places VALUES (?, ?, ?, ?, ?)", (unit, since, latitude, longitude, by_hand)
+        )
 
 
 def _metres_apart(latitude: float, longitude: float, other_latitude: float, other_longitude: float) -> float:

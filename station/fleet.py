@@ -32,7 +32,9 @@ class UnitState:
 
 
 def note_heard(database: Database, unit: str, now: float) -> None:
-    database.execute("INSERT INTO units (unit, heard) VALUES (?, ?) ON CONFLICT DO UPDATE SET heard = excluded.heard", (unit, now))
+    database.execute(
+        "INSERT INTO units (unit, heard) VALUES (?, ?) ON CONFLICT DO UPDATE SET heard = excluded.heard", (unit, now)
+    )
 
 
 def store_status(database: Database, unit: str, status: Status, now: float, replayed: bool) -> None:
@@ -52,12 +54,15 @@ def store_status(database: Database, unit: str, status: Status, now: float, repl
 
 def store_health(database: Database, unit: str, health: Health, now: float) -> None:
     note_heard(database, unit, now)
-    row = database.execute("SELECT json_extract(health, '$.run') AS run, earlier_run FROM units WHERE unit = ?", [unit]).fetchone()
+    row = database.execute(
+        "SELECT json_extract(health, '$.run') AS run, earlier_run FROM units WHERE unit = ?", [unit]
+    ).fetchone()
     if row["run"] != health.run:
         # A run that has been replaced never speaks again, unless it is another unit with the same name.
         twin_seen = now if health.run == row["earlier_run"] else None
         database.execute(
-            "UPDATE units SET earlier_run = ?, twin_seen = coalesce(?, twin_seen) WHERE unit = ?", (row["run"], twin_seen, unit)
+            "UPDATE units SET earlier_run = ?, twin_seen = coalesce(?, twin_seen) WHERE unit = ?",
+            (row["run"], twin_seen, unit),
         )
     database.execute(
         "UPDATE units SET health = ?, clock_error = ?, wanted_set = nullif(wanted_set, ?) WHERE unit = ?",
@@ -92,7 +97,18 @@ def survey(database: Database, now: float, current_set: str | None) -> list[Unit
         place = database.execute("SELECT * FROM places WHERE unit = ? ORDER BY since DESC LIMIT 1", [unit]).fetchone()
         state = row["state"] or "online"
         states.append(
-            UnitState(unit, row["heard"], state, row["wake"], health, silent, problems, row["wanted_set"], row["previous_set"], place)
+            UnitState(
+                unit,
+                row["heard"],
+                state,
+                row["wake"],
+                health,
+                silent,
+                problems,
+                row["wanted_set"],
+                row["previous_set"],
+                place,
+            )
         )
     return sorted(states, key=lambda state: (not state.silent, not state.problems, state.name.casefold()))
 

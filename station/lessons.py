@@ -47,14 +47,15 @@ class School:
         self.bundle = bundle
         with database:
             database.execute(
-                "INSERT INTO species_sets VALUES (?, NULL, ?, 'the bundle as calibrated', '[]', ?, ?) ON CONFLICT DO NOTHING",
+                "INSERT OR IGNORE INTO species_sets VALUES (?, NULL, ?, 'the bundle as calibrated', '[]', ?, ?)",
                 (bundle.species.id, time.time(), bundle.species.content, time.time()),
             )
 
     def sets(self, database: Database) -> list[sqlite3.Row]:
         """Those that descend from this bundle. The first is the current one."""
         return database.execute(
-            """WITH RECURSIVE line(id) AS (VALUES (?) UNION SELECT s.id FROM species_sets s JOIN line ON s.parent = line.id)
+            """WITH RECURSIVE line(id) AS (
+                VALUES (?) UNION SELECT s.id FROM species_sets s JOIN line ON s.parent = line.id)
             SELECT id, parent, made, note, effects, adopted, length(content) AS size
             FROM species_sets JOIN line USING (id) ORDER BY adopted DESC""",
             [self.bundle.species.id],
@@ -98,9 +99,18 @@ class School:
         with database:
             database.execute(
                 "INSERT INTO species_sets VALUES (?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING",
-                (species.id, parent, time.time(), f"{label}, from {len(new)} visits", json.dumps([asdict(one) for one in effects]), species.content),
+                (
+                    species.id,
+                    parent,
+                    time.time(),
+                    f"{label}, from {len(new)} visits",
+                    json.dumps([asdict(one) for one in effects]),
+                    species.content,
+                ),
             )
-            database.executemany("INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)", [(species.id, one, label) for one in sighting_ids])
+            database.executemany(
+                "INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)", [(species.id, one, label) for one in sighting_ids]
+            )
         return species.id
 
     def _examples(self, database: Database, labels: dict[str, str]) -> list[Example]:

@@ -65,14 +65,20 @@ def may_leave(database: Database, row: sqlite3.Row) -> bool:
         return True
     unit = database.execute("SELECT * FROM units WHERE unit = ?", [row["unit"]]).fetchone()
     health = fleet.health_of(unit) if unit else None
-    return bool(health and health.recognises_people and health.species_set == row["species_set"] and row["outcome"] == "unknown")
+    return bool(
+        health and health.recognises_people and health.species_set == row["species_set"] and row["outcome"] == "unknown"
+    )
 
 
 def _wording(row: sqlite3.Row) -> tuple[str, str]:
     what = row["review"] or sightings.verdict_text(row["outcome"], row["species"], row["nearest"])
-    when = "a time not known" if row["clock"] == "wrong" else f"{sightings.local_time(row['at'], row['utc_offset']):%Y-%m-%d %H:%M}"
+    when = (
+        "a time not known"
+        if row["clock"] == "wrong"
+        else f"{sightings.local_time(row['at'], row['utc_offset']):%Y-%m-%d %H:%M}"
+    )
     where = f"{row['unit']} {row['camera']}".strip()
-    return f"{what} at {where}", f"{what} at {where}, {when}{' (arrived late)' if sightings.is_late(row) else ''}"
+    return (f"{what} at {where}", f"{what} at {where}, {when}{' (arrived late)' if sightings.is_late(row) else ''}")
 
 
 def _queue(database: Database, rule: Rule, title: str, body: str, sighting: str | None = None) -> None:
@@ -89,14 +95,18 @@ def queue_silences(database: Database, rules: Sequence[Rule], now: float) -> Non
             for rule in rules:
                 if rule.silent_units and rule.covers_unit(row["unit"]):
                     hours = (now - row["heard"]) / 3600
-                    _queue(database, rule, f"{row['unit']} is silent", f"Nothing from {row['unit']} for {hours:.1f} hours.")
+                    _queue(
+                        database, rule, f"{row['unit']} is silent", f"Nothing from {row['unit']} for {hours:.1f} hours."
+                    )
 
 
 def send_due(database: Database, rules: Sequence[Rule], now: float) -> None:
     urls = {digest(url): url for rule in rules for url in rule.urls}
     with_pictures = {digest(url) for rule in rules if rule.pictures for url in rule.urls}
     failed: set[str] = set()
-    for notice in database.execute("SELECT * FROM notices WHERE due <= ? ORDER BY due, number LIMIT 100", [now]).fetchall():
+    for notice in database.execute(
+        "SELECT * FROM notices WHERE due <= ? ORDER BY due, number LIMIT 100", [now]
+    ).fetchall():
         target, jpeg = notice["target"], None
         row = sightings.find(database, notice["sighting"]) if target in with_pictures else None
         if row and may_leave(database, row):
@@ -110,7 +120,9 @@ def send_due(database: Database, rules: Sequence[Rule], now: float) -> None:
             else:
                 failed.add(target)
                 due = now + back_off(notice["failures"], FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
-                database.execute("UPDATE notices SET failures = failures + 1, due = ? WHERE number = ?", (due, notice["number"]))
+                database.execute(
+                    "UPDATE notices SET failures = failures + 1, due = ? WHERE number = ?", (due, notice["number"])
+                )
 
 
 def _deliver(url: str, notice: sqlite3.Row, jpeg: bytes | None) -> bool:

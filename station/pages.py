@@ -44,7 +44,9 @@ def index() -> str:
     kept = {name: value for name in ("unit", "label", "from", "to") if (value := request.args.get(name))}
     older = url_for(".index", **kept, before=rows[PAGE - 1]["number"]) if len(rows) > PAGE else None  # type: ignore[arg-type]
     labels = sightings.known_labels(database())
-    return render_template("sightings.html", rows=rows[:PAGE], older=older, filtered=bool(kept), units=_unit_names(), labels=labels)
+    return render_template(
+        "sightings.html", rows=rows[:PAGE], older=older, filtered=bool(kept), units=_unit_names(), labels=labels
+    )
 
 
 @pages.get("/api/sightings")
@@ -53,7 +55,9 @@ def api_sightings() -> ResponseReturnValue:
     try:
         if not (limit.isdecimal() and len(limit) < 10 and int(limit) <= MAX_LIMIT):
             raise WildsignError(f"limit must be a whole number up to {MAX_LIMIT}: page on with `before`.")
-        return jsonify(sightings=[sightings.as_json(row) for row in sightings.newest(database(), int(limit), _filter())])
+        return jsonify(
+            sightings=[sightings.as_json(row) for row in sightings.newest(database(), int(limit), _filter())]
+        )
     except WildsignError as error:
         return jsonify(error=str(error)), 400
 
@@ -100,7 +104,9 @@ def activity() -> str:
     asked = request.args.get("days", type=int)
     length = asked if asked in CHART_DAYS else 30
     days, labels = charts.activity(database(), request.args.get("unit", ""), length)
-    return render_template("charts.html", days=days, labels=labels, units=_unit_names(), length=length, lengths=CHART_DAYS)
+    return render_template(
+        "charts.html", days=days, labels=labels, units=_unit_names(), length=length, lengths=CHART_DAYS
+    )
 
 
 @pages.get("/reports")

@@ -63,7 +63,9 @@ class Authority:
             authority._issue(scratch / "broker", "Wildsign broker", list(dict.fromkeys(names)))
             authority._write_revocations([])
             write_atomically(scratch / "broker" / "access.acl", _access_rules().encode())
-            write_atomically(scratch / "broker" / "mosquitto.conf", _broker_configuration(fleet.absolute() / "broker", port).encode())
+            write_atomically(
+                scratch / "broker" / "mosquitto.conf", _broker_configuration(fleet.absolute() / "broker", port).encode()
+            )
             authority._issue(scratch / "station", STATION)
             _write_settings(scratch / "station" / "station.toml", broker=f"mqtts://localhost:{port}", state="state")
         return cls(fleet)
@@ -72,7 +74,9 @@ class Authority:
         try:
             new = NewUnit.model_validate({name: value for name, value in details.items() if value is not None})
         except ValidationError as error:
-            raise WildsignError(f"A unit needs a name, --timezone, --latitude and --longitude. {first_problem(error)}.") from None
+            raise WildsignError(
+                f"A unit needs a name, --timezone, --latitude and --longitude. {first_problem(error)}."
+            ) from None
         folder = self._fleet / "units" / new.unit
         if any(record.stem.casefold() == new.unit.casefold() for record in self._record("").parent.glob("*.pem")):
             raise WildsignError(f"A unit named {new.unit} exists: choose another name, or --revoke it first.")
@@ -112,10 +116,16 @@ class Authority:
 
     def _write_revocations(self, serials: list[int]) -> None:
         now = datetime.now(timezone.utc)
-        builder = x509.CertificateRevocationListBuilder(self._certificate.subject).last_update(VALID_FROM).next_update(now + LIFETIME)
+        builder = (
+            x509.CertificateRevocationListBuilder(self._certificate.subject)
+            .last_update(VALID_FROM)
+            .next_update(now + LIFETIME)
+        )
         for serial in serials:
             builder = builder.add_revoked_certificate(x509.RevokedCertificateBuilder(serial, now).build())
-        write_atomically(self._fleet / "broker" / "revoked.pem", builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM))
+        write_atomically(
+            self._fleet / "broker" / "revoked.pem", builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
+        )
 
 
 def _name(common_name: str) -> x509.Name:
@@ -131,7 +141,9 @@ def _host_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _builder(subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, is_authority: bool) -> x509.CertificateBuilder:
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, is_authority: bool
+) -> x509.CertificateBuilder:
     return (
         x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
         .not_valid_before(VALID_FROM)

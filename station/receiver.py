@@ -50,7 +50,9 @@ class Receiver:
         self._settings, self._database, self._on_verdict = settings, database, on_verdict
         self._waiting: queue.Queue[Incoming] = queue.Queue(MAX_WAITING)
         self._connected_anew = threading.Event()
-        self.link = Link(settings, [topic("+", name) for name in messages.FROM_UNITS], self._enqueue, self._connected_anew.set)
+        self.link = Link(
+            settings, [topic("+", name) for name in messages.FROM_UNITS], self._enqueue, self._connected_anew.set
+        )
         self._rollout = Rollout(self.link)
 
     def serve(self, stop: threading.Event) -> None:
@@ -61,7 +63,7 @@ class Receiver:
                 while len(batch) < BATCH:
                     batch.append(self._waiting.get_nowait())
             try:
-                self._take(batch)
+                self.take(batch)
                 if self._connected_anew.is_set():
                     self._connected_anew.clear()
                     self._call_units()
@@ -84,7 +86,7 @@ class Receiver:
         for (unit,) in self._database.execute("SELECT unit FROM units").fetchall():
             self.link.publish(topic(unit, "acks"), Acks().encode(), qos=0)
 
-    def _take(self, batch: list[Incoming]) -> None:
+    def take(self, batch: list[Incoming]) -> None:
         answers: dict[tuple[str, str], list[Receipt]] = defaultdict(list)
         verdicts: list[Alert] = []
         with self._database:

@@ -23,7 +23,9 @@ def sightings_of(database: Database, deployment: Deployment) -> Iterator[sqlite3
 
 def write_sightings(database: Database, out: TextIO) -> None:
     as_stored = ["label", "review", "outcome", "species", "nearest", "score", "typicality", "duration", "clock"]
-    writer = SafeWriter(out, ["id", "time", "unit", "camera", "deployment", "latitude", "longitude", *as_stored, "late"])
+    writer = SafeWriter(
+        out, ["id", "time", "unit", "camera", "deployment", "latitude", "longitude", *as_stored, "late"]
+    )
     for place in deployments(database):
         where = [place.unit, place.camera, place.id, place.latitude, place.longitude]
         for row in sightings_of(database, place):
@@ -46,11 +48,19 @@ def write_events(database: Database, out: TextIO) -> None:
         counted.append((place, visits, events))
 
     labels = sorted({label for _, visits, _ in counted for label in visits} - {"unusable"}) or [""]
-    columns = "deployment unit camera latitude longitude start end trap_nights label visits events events_per_100_trap_nights"
-    writer = SafeWriter(out, columns.split())
+    columns = "deployment unit camera latitude longitude start end trap_nights label visits events"
+    writer = SafeWriter(out, [*columns.split(), "events_per_100_trap_nights"])
     for place, visits, events in counted:
         nights = place.watched / 86400
         dates = [local_time(at, place.utc_offset).isoformat() for at in (place.start, place.end)]
         where = [place.id, place.unit, place.camera, place.latitude, place.longitude, *dates, round(nights, 4)]
         for label in labels:
-            writer.write([*where, label, visits[label], events[label], round(100 * events[label] / nights, 2) if nights else None])
+            writer.write(
+                [
+                    *where,
+                    label,
+                    visits[label],
+                    events[label],
+                    round(100 * events[label] / nights, 2) if nights else None,
+                ]
+            )

@@ -45,7 +45,9 @@ def run_station(
         try:
             server: Any = create_server(app, host=host, port=port, max_request_body_size=MAX_REQUEST_BYTES)
         except (OSError, ValueError) as error:
-            raise WildsignError(f"The station cannot listen on {settings.listen} ({error}): choose another --listen.") from None
+            raise WildsignError(
+                f"The station cannot listen on {settings.listen} ({error}): choose another --listen."
+            ) from None
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of pictures always queues
         threading.Thread(target=server.run, name="web", daemon=True).start()
         if settings.notify:

@@ -37,7 +37,9 @@ def store_alert(database: Database, alert: Alert, now: float) -> bool:
     timing = timing_of(database, alert.unit, alert, now)
     if not earlier:
         timing = keep_order(database, alert.unit, alert.sequence, timing)
-    database.execute(_STORE, {**vars(alert), **timing._asdict(), "received": now, "label": alert.species or alert.outcome})
+    database.execute(
+        _STORE, {**vars(alert), **timing._asdict(), "received": now, "label": alert.species or alert.outcome}
+    )
     return not earlier or (earlier["outcome"], earlier["species"]) != (alert.outcome, alert.species)
 
 
@@ -63,7 +65,9 @@ def spelt(database: Database, label: str, also: list[str] | None = None) -> str:
 
 
 def review(database: Database, sighting_id: str, label: str) -> None:
-    database.execute("UPDATE sightings SET review = :label, label = :label WHERE id = :id", {"label": label, "id": sighting_id})
+    database.execute(
+        "UPDATE sightings SET review = :label, label = :label WHERE id = :id", {"label": label, "id": sighting_id}
+    )
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,9 @@ def newest(database: Database, limit: int, wanted: Filter) -> list[sqlite3.Row]:
         values["end"] = datetime.combine(wanted.last_day, time(), timezone.utc).timestamp() + 86400
         conditions.append("at < :end + 86400 AND at + utc_offset < :end")
     if wanted.before:
-        conditions.append("(at, sequence, number) < (SELECT at, sequence, number FROM sightings WHERE number = :before)")
+        conditions.append(
+            "(at, sequence, number) < (SELECT at, sequence, number FROM sightings WHERE number = :before)"
+        )
     query = f"{SELECT} WHERE {' AND '.join(conditions)} ORDER BY at DESC, sequence DESC, number DESC LIMIT :limit"
     return database.execute(query, values).fetchall()
 

@@ -30,7 +30,12 @@ def _units() -> list[dict[str, object]]:
     model = _school().bundle.model.id
     rows = database().execute("SELECT * FROM units ORDER BY unit COLLATE NOCASE").fetchall()
     return [
-        {"name": row["unit"], "health": health, "wanted": row["wanted_set"], "fits": not health or health.model == model}
+        {
+            "name": row["unit"],
+            "health": health,
+            "wanted": row["wanted_set"],
+            "fits": not health or health.model == model,
+        }
         for row in rows
         for health in [fleet.health_of(row)]
     ]
@@ -84,7 +89,11 @@ def send(set_id: str) -> ResponseReturnValue:
         raise WildsignError("Another lesson was rolled out since this one was prepared: name the group again.")
     with database():
         if not row["adopted"]:
-            _label_all(dict(database().execute("SELECT sighting, label FROM lessons WHERE species_set = ?", [set_id]).fetchall()))
+            _label_all(
+                dict(
+                    database().execute("SELECT sighting, label FROM lessons WHERE species_set = ?", [set_id]).fetchall()
+                )
+            )
         roll_out(database(), set_id, request.form.getlist("unit"))
     return redirect(url_for(".species"), 303)
 

@@ -24,7 +24,10 @@ def create_app(station: Station) -> Flask:
     app.register_blueprint(teaching)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(
-        link=station.link, local_time=sightings.local_time, is_late=sightings.is_late, verdict_text=sightings.verdict_text
+        link=station.link,
+        local_time=sightings.local_time,
+        is_late=sightings.is_late,
+        verdict_text=sightings.verdict_text,
     )
     app.jinja_env.filters.update(from_now=from_now, percent=lambda share: f"{share:.0%}")
 

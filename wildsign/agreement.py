@@ -33,7 +33,7 @@ def agreement_score(distances: ArrayLike, logits: ArrayLike) -> Floats:
     return score
 
 
-def whitened_score(closeness: ArrayLike, logits: ArrayLike) -> Floats:
+def whitened_score(closeness: NDArray[np.float32], logits: ArrayLike) -> Floats:
     """The cosine to each prototype, averaged by the head's belief in its species. From -1 to 1."""
     score: Floats = (softmax(np.asarray(logits, np.float64)) * closeness).sum(-1)
     return score

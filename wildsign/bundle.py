@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError
@@ -14,7 +15,12 @@ from wildsign.species import SpeciesSet
 from wildsign.storage import sha256_of, staged
 
 FORMAT = 1
-MANIFEST, MODEL, SPECIES, TEACHING = "manifest.json", "model.safetensors", "species.safetensors", "teaching.safetensors"
+MANIFEST, MODEL, SPECIES, TEACHING = (
+    "manifest.json",
+    "model.safetensors",
+    "species.safetensors",
+    "teaching.safetensors",
+)
 _GRAPHS = {precision: f"{precision}.onnx" for precision in PRECISIONS}
 _FILES = {MODEL, SPECIES, TEACHING, *_GRAPHS.values()}
 
@@ -80,7 +86,7 @@ def save_bundle(folder: Path, model: Model, species: SpeciesSet, teaching: bytes
     folder = folder.resolve()
     with staged(folder, replace_folder=True) as scratch:
         scratch.mkdir()
-        arrays = {
+        arrays: dict[str, Any] = {
             "samples": model.samples,
             "features": model.sample_features,
             "logits": model.sample_logits,

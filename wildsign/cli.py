@@ -61,8 +61,10 @@ def main() -> None:
         sys.exit(str(error))
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(sys.argv[1], "cpu")
-        sys.exit(f"`wildsign {sys.argv[1]}` needs {error.name} here: in Wildsign's folder, run pip install '.[{extra}]'.")
+        sys.exit(
+            f"`wildsign {sys.argv[1]}` needs {error.name} here: in Wildsign's folder, run pip install '.[{extra}]'."
+        )
     except OSError as error:
-        sys.exit(f"{error.filename or 'Failed'}: {error.strerror or error}. Check the path, its permissions and the free space.")
+        sys.exit(f"{error}: check the path, its permissions and the free space.")
     except sqlite3.Error as error:
         sys.exit(f"The database failed ({error}): check the free space, or restore a backup.")

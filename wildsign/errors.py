@@ -12,9 +12,7 @@ class WildsignError(Exception):
 
 class NewerFormatError(WildsignError):
     def __init__(self, what: object, found: int, supported: int) -> None:
-        super().__init__(
-            f"{what} has format {found}, and this Wildsign reads up to {supported}: upgrade Wildsign."
-        )
+        super().__init__(f"{what} has format {found}, and this Wildsign reads up to {supported}: upgrade Wildsign.")
 
 
 def first_problem(error: "ValidationError") -> str:

@@ -33,7 +33,5 @@ def spellings(labels: Iterable[str], settled: Iterable[str] = ()) -> dict[str, s
 
 def checked_name(name: str) -> str:
     if not name.isprintable() or len(name.encode()) + name.count('"') + name.count("\\") > MAX_NAME_BYTES:
-        raise WildsignError(
-            f"The label {name[:80]!r} is not plain text of at most {MAX_NAME_BYTES} bytes: rename it."
-        )
+        raise WildsignError(f"The label {name[:80]!r} is not plain text of at most {MAX_NAME_BYTES} bytes: rename it.")
     return name

@@ -8,6 +8,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -120,7 +121,8 @@ class Link:
         was_up, self._client = self.connected.is_set(), None
         self.connected.clear()
         client.disconnect()
-        client.loop_stop()
+        with suppress(AttributeError):  # paho's thread forgets itself if it ends just as it is joined
+            client.loop_stop()
         if refusals or was_up:
             return next(iter(refusals), "the connection dropped"), was_up
         if not ended.is_set():
@@ -135,8 +137,9 @@ class Link:
         client.connect_timeout = CONNECT_SECONDS
         client.max_queued_messages_set(MAX_QUEUED_MESSAGES)
         client.suppress_exceptions = True  # else one failed callback silently ends the network thread
-        client.enable_logger(logging.getLogger("paho"))
-        client.on_message = lambda _, __, message: self._on_message(message.topic, message.payload, message.retain)
+        client.on_message = lambda _, __, message: self._on_message(
+            message.topic, bytes(message.payload), message.retain
+        )
         client.on_publish = lambda _, __, message_id, *___: self._on_delivered(message_id)
         client.on_socket_open = _send_promptly
         if self._url.username:

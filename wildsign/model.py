@@ -42,7 +42,8 @@ class Whitening:
         return cls(np.zeros((0, width), np.float32), np.zeros(0, np.float32))
 
     def __call__(self, features: Features) -> Features:
-        return features - (features @ self.directions.T * self.shrinkage) @ self.directions
+        removed: Features = (features @ self.directions.T * self.shrinkage) @ self.directions
+        return features - removed
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,7 +55,7 @@ def load_settings(kind: type[AnySettings], file: Path | None, **flags: Any) -> A
         raise WildsignError(f"{file} has a setting `{name}` that does not exist: {remedy}")
     for name, value in flags.items():
         if value is not None:
-            values[name] = value.absolute() if isinstance(value, Path) else value
+            values[name] = value.absolute() if isinstance(value, Path) else getattr(value, "value", value)
     for name, field in kind.model_fields.items():
         if field.is_required() and name not in values:
             raise WildsignError(f"The setting `{name}` is missing: give --{name}, or put it in a --config file.")

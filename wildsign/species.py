@@ -19,7 +19,7 @@ from wildsign.model import HEAD_CAPACITY, Features, Model, Whitening, unit_lengt
 FORMAT = 1
 
 # Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
-CENTRING = 0.75  # the share of the mean prototype that is taken off before the cosine
+CENTRING = 0.5  # the share of the mean prototype that is taken off before the cosine
 EMPTY_MARGIN = 0.4  # well above 0, because an unfamiliar animal lies between the known ones and the empties
 PERSON_MARGIN = 0.2
 USUAL_CHANGE = 0.35  # more than this speaks for an animal, and less against

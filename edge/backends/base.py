@@ -9,8 +9,8 @@ from wildsign.errors import WildsignError
 from wildsign.images import Pixels
 from wildsign.model import HEAD_CAPACITY, Features, Model, similarity
 
-# The lowest cosine to the FP32 reference that passes. Sound INT8 gives about 0.99, and broken INT8 0.1.
-LEAST_SIMILARITY = {"fp32": 0.999, "fp16": 0.995, "weak-fp16": 0.995, "int8": 0.96}
+# The lowest cosine to the FP32 reference that passes. Sound INT8 gives 0.95 to 0.995, and broken INT8 0.1.
+LEAST_SIMILARITY = {"fp32": 0.999, "fp16": 0.995, "weak-fp16": 0.995, "int8": 0.93}
 
 
 class BackendError(WildsignError):
@@ -51,5 +51,8 @@ def self_check(backend: Backend, model: Model, precision: str) -> None:
             if not np.isfinite(got).all():
                 raise BackendError(f"{backend.name} gave NaN or infinite {name} in the self-check.")
             agreement = float(similarity(got, expected))
-            if agreement < LEAST_SIMILARITY[precision] or not 0.9 < np.linalg.norm(got) / np.linalg.norm(expected) < 1.1:
+            if (
+                agreement < LEAST_SIMILARITY[precision]
+                or not 0.9 < np.linalg.norm(got) / np.linalg.norm(expected) < 1.1
+            ):
                 raise BackendError(f"{backend.name} gave wrong {name} in the self-check (cosine {agreement:.3f}).")

@@ -55,13 +55,21 @@ class Execution:
 
     def __init__(self, trt: Any, cuda: Any, plan: bytes) -> None:
         self._cuda = cuda
+        try:
+            self._load(trt, cuda, plan)
+        except BaseException:
+            self.free()  # here, or the traceback would free it on a thread that has no context
+            raise
+
+    def _load(self, trt: Any, cuda: Any, plan: bytes) -> None:
         self._logger = trt.Logger(trt.Logger.WARNING)
         self._runtime = trt.Runtime(self._logger)
         self._engine = require(self._runtime.deserialize_cuda_engine(plan), "load the engine")
         self._context = require(self._engine.create_execution_context(), "create an execution context")
         self._stream = cuda.Stream()
         self._layer: LastLayer | None = None
-        self._host, self._device = {}, {}
+        self._host: dict[str, Any] = {}
+        self._device: dict[str, Any] = {}
         types = {trt.DataType.UINT8: np.uint8, trt.DataType.FLOAT: np.float32, trt.DataType.HALF: np.float16}
         for index in range(self._engine.num_io_tensors):
             name = self._engine.get_tensor_name(index)
@@ -86,7 +94,8 @@ class Execution:
 
     def free(self) -> None:
         """In this order, and before the CUDA context is popped."""
-        del self._context, self._engine, self._runtime, self._host, self._device, self._stream
+        for name in ("_context", "_engine", "_runtime", "_host", "_device", "_stream"):
+            vars(self).pop(name, None)
 
 
 class GpuBackend:

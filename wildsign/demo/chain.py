@@ -43,16 +43,26 @@ def run_demo(photos: Path | None, encoder: str, listen: str, wait: bool) -> None
             print("No photos were given, so these scenes are drawn. They show how it works, not how well.")
             photos = draw_photos(folder / "drawn", DRAWN_VISITS)
         broker = start_broker()
-        station = load_settings(StationSettings, None, broker=broker, state=folder / "station", listen=listen, bundle=folder / "bundle")
+        station = load_settings(
+            StationSettings, None, broker=broker, state=folder / "station", listen=listen, bundle=folder / "bundle"
+        )
         training, replay, later, strangers = split(read_labelled(photos))
-        print(f"Calibrating on {len(training)} visits. Held out, to be the unknowns: {', '.join(strangers)}.", flush=True)
+        print(
+            f"Calibrating on {len(training)} visits. Held out, to be the unknowns: {', '.join(strangers)}.", flush=True
+        )
         animals = sum(burst[0].label not in NOT_SPECIES for burst in training)
         calibration, _ = make_bundle(training, folder / "bundle", encoder, rate=min(max(0.05, 2 / (animals + 1)), 0.5))
         print_calibration(calibration)
 
         logging.getLogger("edge.unit").setLevel(logging.WARNING)
         settings = UnitSettings(
-            broker=broker, unit="demo", bundle=folder / "bundle", source="", state=folder / "unit", latitude=0, longitude=0
+            broker=broker,
+            unit="demo",
+            bundle=folder / "bundle",
+            source="",
+            state=folder / "unit",
+            latitude=0,
+            longitude=0,
         )
         stop, station_stop = stop_on_signals(), threading.Event()
         urls: queue.Queue[str] = queue.Queue()
@@ -68,7 +78,10 @@ def run_demo(photos: Path | None, encoder: str, listen: str, wait: bool) -> None
                     _replay(unit, replay, arrivals, stop)
                     if wait:
                         print(f"\nOpen {url} to see them. Name a group under Unknowns and roll it out,")
-                        print("and more visits by the held-out species will be replayed. Ctrl-C ends the demo.", flush=True)
+                        print(
+                            "and more visits by the held-out species will be replayed. Ctrl-C ends the demo.",
+                            flush=True,
+                        )
                         _replay_when_taught(unit, later, arrivals, stop)
             finally:
                 station_stop.set()
@@ -97,7 +110,7 @@ def split(bursts: Sequence[Burst]) -> tuple[list[Burst], list[Burst], list[Burst
             count = min(max(round(len(visits) * 0.75), 2), MAX_TRAINING_VISITS // len(labels))
             training += visits[:count]
             replay += visits[count:][: MAX_REPLAYED_VISITS // 2 // len(labels)]
-    return training, shuffle(replay, min(len(replay), MAX_REPLAYED_VISITS)), later[:MAX_REPLAYED_VISITS], strangers
+    return (training, shuffle(replay, min(len(replay), MAX_REPLAYED_VISITS)), later[:MAX_REPLAYED_VISITS], strangers)
 
 
 def _replay(unit: Unit, bursts: Sequence[Burst], arrivals: queue.Queue[Alert], stop: threading.Event) -> None:
@@ -114,13 +127,18 @@ def _replay(unit: Unit, bursts: Sequence[Burst], arrivals: queue.Queue[Alert], s
         called, text = EMPTY, "no alert"
         if visit.verdict.outcome != EMPTY:
             alert = arrivals.get(timeout=ANSWER_SECONDS)
-            called, text = alert.species or alert.outcome, verdict_text(alert.outcome, alert.species, alert.nearest)
+            called, text = (alert.species or alert.outcome, verdict_text(alert.outcome, alert.species, alert.nearest))
         kind = "held-out" if label not in known else label if label in NOT_SPECIES else "known"
         is_right = called == (label if label in known else "unknown")
         total[kind] += 1
         right[kind] += is_right
-        print(f"{label + ' (held out)' * (label not in known):34}{text:42}{'right' if is_right else 'WRONG'}", flush=True)
-    print("Right: " + ", ".join(f"{right[kind]} of {total[kind]} {kind} visits" for kind in sorted(total)) + ".", flush=True)
+        print(
+            f"{label + ' (held out)' * (label not in known):34}{text:42}{'right' if is_right else 'WRONG'}", flush=True
+        )
+    print(
+        "Right: " + ", ".join(f"{right[kind]} of {total[kind]} {kind} visits" for kind in sorted(total)) + ".",
+        flush=True,
+    )
 
 
 def _replay_when_taught(unit: Unit, later: list[Burst], arrivals: queue.Queue[Alert], stop: threading.Event) -> None:

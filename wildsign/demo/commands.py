@@ -9,7 +9,9 @@ DEMO_ENCODER = "vit_small_patch14_dinov2.lvd142m"
 
 
 def demo(
-    photos: Annotated[Path | None, Argument(metavar="[PHOTOS]", help="Labelled photos. Without them it draws scenes.")] = None,
+    photos: Annotated[
+        Path | None, Argument(metavar="[PHOTOS]", help="Labelled photos. Without them it draws scenes.")
+    ] = None,
     wait: Annotated[
         bool | None, Option(help="Keep the station open at the end.", show_default="only in a terminal")
     ] = None,

@@ -25,6 +25,9 @@ def _legs(colour: str, top: int, bottom: int, width: int, *places: int) -> list[
     return [("rectangle", colour, (x, top, x + width, bottom)) for x in places]
 
 
+_PLATES = (62, 225), (125, 228), (190, 228), (252, 225), (95, 168), (157, 172), (220, 168), (157, 120)
+_STYLES: dict[str, dict[str, object]] = {"line": {"width": 13, "joint": "curve"}, "chord": {"start": 180, "end": 360}}
+
 # fmt: off
 ANIMALS = {
     "fox": Animal(0.5, [
@@ -35,20 +38,22 @@ ANIMALS = {
     "deer": Animal(0.65, [
         *_legs("#7a5230", 240, 398, 12, 85, 115, 225, 255), ("ellipse", "#a87545", (65, 165, 285, 270)),
         ("polygon", "#a87545", (235, 185, 285, 85, 325, 85, 375, 125, 320, 135, 280, 230)),
-        ("line", "#eadcc0", (295, 88, 270, 40, 245, 25, 270, 40, 278, 5)), ("line", "#eadcc0", (312, 88, 335, 40, 362, 22, 335, 40, 328, 5)),
-        ("ellipse", "#fff", (55, 175, 85, 215)), ("ellipse", "#000", (318, 98, 329, 109))]),
+        ("line", "#eadcc0", (295, 88, 270, 40, 245, 25, 270, 40, 278, 5)), ("ellipse", "#fff", (55, 175, 85, 215)),
+        ("line", "#eadcc0", (312, 88, 335, 40, 362, 22, 335, 40, 328, 5)), ("ellipse", "#000", (318, 98, 329, 109))]),
     "badger": Animal(0.42, [
         *_legs("#151515", 260, 325, 32, 70, 115, 225, 265), ("ellipse", "#77777a", (25, 150, 320, 295)),
-        ("polygon", "#fafafa", (275, 175, 330, 180, 398, 255, 285, 270)), ("polygon", "#111", (290, 185, 315, 182, 390, 250, 372, 254)),
+        ("polygon", "#fafafa", (275, 175, 330, 180, 398, 255, 285, 270)),
+        ("polygon", "#111", (290, 185, 315, 182, 390, 250, 372, 254)),
         ("polygon", "#111", (280, 235, 360, 260, 285, 272)), ("ellipse", "#fafafa", (272, 160, 300, 188))]),
     "heron": Animal(0.6, [
         *_legs("#d8b640", 250, 398, 6, 165, 200), ("ellipse", "#9fb0c2", (95, 165, 255, 265)),
-        ("polygon", "#4d5d70", (40, 270, 130, 180, 215, 215)), ("line", "#f2f2f2", (238, 200, 272, 150, 238, 95, 258, 45)),
-        ("ellipse", "#f2f2f2", (240, 22, 292, 60)), ("polygon", "#e8b820", (288, 33, 375, 50, 288, 52)), ("ellipse", "#000", (268, 32, 277, 41))]),
+        ("polygon", "#4d5d70", (40, 270, 130, 180, 215, 215)),
+        ("line", "#f2f2f2", (238, 200, 272, 150, 238, 95, 258, 45)), ("ellipse", "#f2f2f2", (240, 22, 292, 60)),
+        ("polygon", "#e8b820", (288, 33, 375, 50, 288, 52)), ("ellipse", "#000", (268, 32, 277, 41))]),
     "tortoise": Animal(0.4, [
-        *_legs("#a89a62", 270, 330, 40, 75, 235), ("ellipse", "#a89a62", (300, 215, 395, 272)), ("chord", "#4a3a1e", (35, 110, 330, 460)),
-        *[("ellipse", "#c9a23c", (x, y, x + 52, y + 46)) for x, y in ((62, 225), (125, 228), (190, 228), (252, 225), (95, 168), (157, 172), (220, 168), (157, 120))],
-        ("ellipse", "#000", (362, 230, 373, 241))]),
+        *_legs("#a89a62", 270, 330, 40, 75, 235), ("ellipse", "#a89a62", (300, 215, 395, 272)),
+        ("chord", "#4a3a1e", (35, 110, 330, 460)), ("ellipse", "#000", (362, 230, 373, 241)),
+        *[("ellipse", "#c9a23c", (x, y, x + 52, y + 46)) for x, y in _PLATES]]),
 }
 # fmt: on
 
@@ -68,8 +73,7 @@ def draw_animal(name: str, scale: float = 1.0) -> Image.Image:
     canvas = Image.new("RGBA", (_SIDE, _SIDE))
     draw = ImageDraw.Draw(canvas)
     for method, colour, points in ANIMALS[name].shapes:
-        options = {"line": {"width": 13, "joint": "curve"}, "chord": {"start": 180, "end": 360}}.get(method, {})
-        getattr(draw, method)(points, fill=colour, **options)
+        getattr(draw, method)(points, fill=colour, **_STYLES.get(method, {}))
     side = int(HEIGHT * ANIMALS[name].size * scale)
     return canvas.resize((side, side), Image.Resampling.LANCZOS)
 
@@ -82,14 +86,19 @@ def draw_photos(folder: Path, visits: dict[str, int], seed: int = 0) -> Path:
     for label, count in visits.items():
         for _ in range(count):
             sequence, background = f"visit{seed}-{len(rows) // FRAMES:03}", draw_background(random)
-            animal = None if label == EMPTY else draw_animal(label, random.uniform(0.65, 0.9))
-            backwards, y = random.random() < 0.5, int(random.integers(130, 180))
-            for number in range(FRAMES):
+            animal = None if label == EMPTY else draw_animal(label, random.uniform(0.55, 0.9))
+            backwards, y = random.random() < 0.5, int(random.integers(40, 260))
+            light, grain = random.uniform(0.6, 1.1), random.uniform(0, 4)
+            # As on a real camera, it is often only half in the frame.
+            places = np.linspace(random.uniform(-0.25, 0.15), random.uniform(0.5, 0.9), FRAMES) * WIDTH
+            for number, x in enumerate(places):
                 frame = background.copy()
                 if animal:
                     pose = animal.rotate(random.uniform(-8, 8), Image.Resampling.BICUBIC)
-                    frame.paste(pose, ((WIDTH - pose.width) * number // (FRAMES - 1), y), pose)
+                    frame.paste(pose, (int(x), y), pose)
+                pixels = np.asarray(frame) * light + random.normal(0, grain, (HEIGHT, WIDTH, 1))
                 name = f"{sequence}-{number}.jpg"
+                frame = Image.fromarray(np.clip(pixels, 0, 255).astype(np.uint8))
                 (ImageOps.mirror(frame) if backwards else frame).save(folder / name, quality=90)
                 rows.append([name, label, sequence])
     with (folder / "labels.csv").open("w", newline="") as file:

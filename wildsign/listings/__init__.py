@@ -74,8 +74,7 @@ def _read(source: Path) -> list[Photo]:
         photos = [Photo(source, source.name)]
     elif source.suffix.lower() == ".json":
         photos = _parsed(
-            source,
-            lambda document: (read_camtrap if "resources" in document else read_coco)(document, source.parent),
+            source, lambda document: (read_camtrap if "resources" in document else read_coco)(document, source.parent)
         )
     elif source.suffix.lower() in TABLE_SUFFIXES:
         photos = read_table(_within_limit(source))
@@ -85,8 +84,7 @@ def _read(source: Path) -> list[Photo]:
         raise WildsignError(f"{source} holds no photos: check the path.")
     if not any(photo.path.is_file() for photo in photos):
         raise WildsignError(
-            f"None of the photos in {source} exists, such as {photos[0].path}: "
-            "paths are relative to the listing."
+            f"None of the photos in {source} exists, such as {photos[0].path}: paths are relative to the listing."
         )
     return photos
 

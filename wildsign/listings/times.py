@@ -27,7 +27,9 @@ def parse_times(texts: Sequence[str], source: object) -> list[datetime | None]:
         try:
             return datetime.fromisoformat(text)
         except ValueError:
-            time = parser.parse(_EXIF_DATE.sub(r"\1-\2-\3", text), _NO_DATE, dayfirst=day_first and text in pairs)
+            time = parser.parse(
+                _EXIF_DATE.sub(r"\1-\2-\3", text), default=_NO_DATE, dayfirst=day_first and text in pairs
+            )
         if time.year == _NO_DATE.year:
             raise ValueError(text)
         return time

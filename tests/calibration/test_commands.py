@@ -1,0 +1,114 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from calibration import encoding
+from edge import classify
+from edge.recogniser import Recogniser
+from tests.support.processes import wildsign
+from wildsign.bundle import load_bundle
+from wildsign.demo.commands import DEMO_ENCODER
+from wildsign.demo.scenes import draw_photos
+from wildsign.listings import read_labelled
+
+
+def with_rows(training, tmp_path, edit):
+    """A listing of the training photos themselves, whose features are already cached."""
+    header, *rows = training.read_text().splitlines()
+    (tmp_path / "labels.csv").write_text("\n".join([header, *edit([f"{training.parent}/{row}" for row in rows])]))
+    return tmp_path / "labels.csv"
+
+
+@pytest.mark.parametrize(
+    ("edit", "flags", "cause"),
+    [
+        (lambda rows: [row for row in rows if ",fox," in row], [], "only fox"),
+        (lambda rows: rows[:30], [], "--false-unknown-rate 0.091"),
+        (lambda rows: rows, ["--false-unknown-rate", "5"], "5% is 0.05"),
+        (lambda rows: rows, ["--encoder", "no_such_net"], "check its name"),
+        (lambda rows: rows, ["--model", "README.md"], "export_model"),
+    ],
+)
+def test_bad_input_gets_its_cause_and_leaves_no_bundle(training, tmp_path, edit, flags, cause):
+    listing = with_rows(training, tmp_path, edit)
+    assert cause in wildsign("calibrate", listing, "--out", tmp_path / "bundle", *flags, fails=True).stderr
+    assert list(tmp_path.iterdir()) == [listing]
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    assert "no file or folder" in wildsign("calibrate", tmp_path / "x", "--out", tmp_path / "b", fails=True).stderr
+
+
+def test_damage_copies_thin_classes_and_misfiled_visits_are_listed(bundle_path, training, tmp_path):
+    (tmp_path / "cut.jpg").write_bytes((training.parent / "visit0-001-0.jpg").read_bytes()[:5000])
+    shutil.copy(training.parent / "visit0-002-0.jpg", tmp_path / "copy.jpg")
+    shutil.copy(draw_photos(tmp_path, {"heron": 1}, seed=5).with_name("visit5-000-1.jpg"), tmp_path / "rare.jpg")
+
+    def spoil(rows):
+        misfiled = [row.replace(",deer,", ",Badger,") if "visit0-012" in row else row for row in rows]
+        return [*misfiled, "cut.jpg,fox,x", "copy.jpg,fox,y", "rare.jpg,heron,z"]
+
+    flags = "--out", tmp_path / "bundle", "--encoder", DEMO_ENCODER, "--score", "published"
+    summary = wildsign("calibrate", with_rows(training, tmp_path, spoil), *flags).stdout
+    for expected in (
+        "cut.jpg: image file is truncated",
+        "copy.jpg repeats",
+        "fewer than 2 visits:\n  heron",
+        "is labelled badger but looks like deer",
+        "Promise: at most 5%",
+        "should catch about",
+        "Thin, with fewer than 10 visits: badger, deer, fox",
+    ):
+        assert expected in summary
+    assert load_bundle(tmp_path / "bundle").species.rules.threshold < 1e-4
+
+
+def test_a_stopped_run_resumes_from_cached_features(bundle, tmp_path):
+    bursts, recogniser = read_labelled(draw_photos(tmp_path, {"fox": 2}, seed=6)), Recogniser(bundle.model, None)
+    encoding.encode_with(recogniser, bursts[:1])
+    half = recogniser.passes
+    encoding.encode_with(recogniser, bursts)
+    whole = recogniser.passes
+    encoding.encode_with(recogniser, bursts)
+    assert 0 < whole - half <= half + 1
+    assert recogniser.passes == whole
+
+
+def test_teaching_adds_a_species_without_pytorch_or_a_new_engine(bundle_path, bundle, tmp_path):
+    def teach(visits):
+        code = "import sys; sys.modules['torch'] = None; from wildsign.cli import main; main()"
+        arguments = "teach", bundle_path, draw_photos(tmp_path / "new", {"heron": visits}, 7), "--out", tmp_path / "out"
+        return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+
+    assert "A new species needs 3 visits, and heron has 2" in teach(2).stderr
+    assert "Named rightly before" in teach(5).stdout
+    assert load_bundle(tmp_path / "out").model.id == bundle.model.id
+    later = draw_photos(tmp_path / "later", {"heron": 1, "deer": 1}, 8)
+    assert [visit.verdict.outcome for visit in classify(bundle_path, later)] == ["unknown", "known"]
+    assert [visit.verdict.species for visit in classify(tmp_path / "out", later)] == ["heron", "deer"]
+
+
+def test_evaluate_reports_ours_beside_eight_rivals(bundle_path, tmp_path):
+    listing = draw_photos(tmp_path, {"fox": 2, "deer": 2, "heron": 3, "empty": 1}, seed=9)
+    (tmp_path / "nil.jpg").touch()
+    listing.write_text(listing.read_text().replace("heron", "<b>heron</b>", 3).replace("fox", "FOX") + "nil.jpg,deer,x")
+    figures = json.loads(wildsign("evaluate", bundle_path, listing, "--json", "--html", tmp_path / "page.html").stdout)
+    rivals = "MaxSoftmax", "Temperature scaling", "OpenMax", "PostMax", "ViM", "GROOD", "NNGuide", "SCALE"
+    assert list(figures["scores"]) == ["Wildsign whitened", "Wildsign published", *rivals]
+    visits = figures["per_visit"]
+    # The unreadable deer is an error, and all else is right.
+    assert (visits["count"], visits["auroc"]["value"], visits["known_accuracy"]["value"]) == pytest.approx(
+        (9, 0.8, 0.8)
+    )
+    assert visits["auroc"]["low"] < 0.8 < visits["auroc"]["high"]
+    assert (visits["unknown_accuracy"]["value"], visits["empties_that_alert"]["value"]) == (1, 0)
+    assert all(figures["scores"][name]["auroc"]["value"] > 0.5 for name in ("MaxSoftmax", "PostMax", "ViM", "GROOD"))
+    assert (figures["night"]["auroc"], figures["labels"]["fox"]["should_be"]) == (None, "fox")
+    assert figures["per_photo"]["count"] > 15
+    page = (tmp_path / "page.html").read_text()
+    assert "&lt;b&gt;heron" in page
+    assert "<b>heron</b>" not in page.replace("<b>heron</b>, called", "")
+    assert "NNGuide" in wildsign("evaluate", bundle_path, listing).stdout

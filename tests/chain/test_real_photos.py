@@ -1,0 +1,56 @@
+import csv
+import json
+import re
+import time
+from collections import Counter
+
+from tests.support.processes import eventually, fetch, wildsign
+from wildsign.demo.commands import DEMO_ENCODER
+
+
+def test_the_demo_runs_to_its_end_and_says_that_its_scenes_are_drawn():
+    output = wildsign("demo").stdout
+    assert "these scenes are drawn" in output
+    assert re.search(r"^tortoise \(held out\) +unknown", output, re.MULTILINE)
+    assert re.search(r"^deer +deer", output, re.MULTILINE)
+
+
+def test_real_photos_through_separate_processes_and_mosquitto(data, processes, broker, tmp_path):
+    trial = json.loads((data / "nacti" / "trials.json").read_text())[0]
+    with (data / "nacti" / "labels.csv").open() as file:
+        rows = [{**row, "file": data / "nacti" / row["file"]} for row in csv.DictReader(file)]
+    empties = list(dict.fromkeys(row["sequence"] for row in rows if row["label"] == "empty"))
+    train = [row for row in rows if row["sequence"] in trial["train_sequences"]]
+    test = [row for row in rows if row["sequence"] not in (*trial["train_sequences"], *empties[10:])]
+    for name, part in (("train.csv", train), ("test.csv", test)):
+        with (tmp_path / name).open("w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0])
+            writer.writeheader()
+            writer.writerows(part)
+    wildsign("calibrate", tmp_path / "train.csv", "--out", tmp_path / "bundle", "--encoder", DEMO_ENCODER)
+
+    station = processes.station("--broker", broker.url, "--state", tmp_path / "station")
+    listener = processes.start("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.port, "-t", "wildsign/+/alerts")
+    time.sleep(0.5)
+    unit = "--unit", "ridge", "--state", tmp_path / "unit", "--broker", broker.url
+    wildsign("run", "--bundle", tmp_path / "bundle", "--source", tmp_path / "test.csv", *unit)
+
+    sightings = station.sightings()
+    heard = {json.loads(line)["id"] for line in eventually(listener.output).splitlines()}
+    assert heard == {one["id"] for one in sightings}
+    assert all(fetch(station.url + one["picture"][1:]).startswith(b"\xff\xd8") for one in sightings)
+    # The kept frame is a copy of the photo, which tells each alert's true label.
+    truth = {row["file"].read_bytes(): row["label"] for row in test}
+    evidence = {path.stem: truth[path.read_bytes()] for path in (tmp_path / "unit" / "evidence").rglob("*.jpg")}
+    pairs = [(evidence[one["id"]], one["species"] or one["outcome"]) for one in sightings]
+    right = Counter(
+        label in trial["known"]
+        for label, called in pairs
+        if called == (label if label in trial["known"] else "unknown")
+    )
+    visits = Counter(
+        label in trial["known"] for label, _ in {(row["label"], row["sequence"]) for row in test} if label != "empty"
+    )
+    assert right[True] >= 0.75 * visits[True]
+    assert right[False] >= 0.5 * visits[False]
+    assert sum(label == "empty" for label, _ in pairs) <= 1

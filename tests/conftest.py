@@ -1,0 +1,84 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.processes import Mosquitto, Processes, needs, wildsign
+from wildsign.bundle import load_bundle
+from wildsign.demo.commands import DEMO_ENCODER
+from wildsign.demo.scenes import draw_photos
+
+SHARED = Path(os.environ.get("WILDSIGN_TEST_DATA", Path(__file__).parents[2] / "shared"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("WILDSIGN_TEST_ALL"):
+        report.outcome, report.longrepr = "failed", f"No test may skip here: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def workshop(tmp_path_factory):
+    """Where models and bundles are made. Naming one lets a run without PyTorch use another's bundle."""
+    folder = Path(os.environ.get("WILDSIGN_TEST_WORKSHOP") or tmp_path_factory.mktemp("workshop"))
+    os.environ["WILDSIGN_CACHE"] = str(folder / "cache")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (SHARED / "data" / "nacti").is_dir():
+        pytest.skip("needs the real camera-trap photos: see docs/development.md")
+    return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def standards():
+    if not (SHARED / "standards" / "camtrap-dp-1.0.2").is_dir():
+        pytest.skip("needs the Camtrap DP schemas: see docs/development.md")
+    return SHARED / "standards" / "camtrap-dp-1.0.2"
+
+
+@pytest.fixture(scope="session")
+def training(workshop):
+    listing = workshop / "training" / "labels.csv"
+    return listing if listing.exists() else draw_photos(listing.parent, {"fox": 8, "deer": 8, "badger": 8})
+
+
+@pytest.fixture(scope="session")
+def bundle_path(workshop, training):
+    """Drawn foxes, deer and badgers, through the real DINOv2-S. It has seen no labelled empties."""
+    path = Path(os.environ.get("WILDSIGN_TEST_BUNDLE") or workshop / "bundle")
+    if not path.exists():
+        wildsign("calibrate", training, "--out", path, "--encoder", DEMO_ENCODER)
+    return path
+
+
+@pytest.fixture(scope="session")
+def bundle(bundle_path):
+    return load_bundle(bundle_path)
+
+
+@pytest.fixture(scope="session")
+def recogniser(bundle):
+    from edge.recogniser import Recogniser
+
+    return Recogniser(bundle.model, bundle.species, "cpu")
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def broker(processes):
+    needs("mosquitto")
+    return Mosquitto(processes).start()

@@ -1,0 +1,136 @@
+import csv
+import io
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageOps
+
+from edge import classify
+from edge.backends.base import BackendError
+from edge.bursts import judge_burst
+from tests.support.films import Film, write_video
+from tests.support.processes import wildsign
+from wildsign.demo.scenes import draw_photos
+from wildsign.listings import read_unlabelled
+from wildsign.photos import Photo
+
+
+@pytest.fixture(scope="module")
+def unseen(tmp_path_factory):
+    return draw_photos(tmp_path_factory.mktemp("unseen"), {"deer": 1, "badger": 1, "tortoise": 1, "empty": 1}, seed=1)
+
+
+def burst_of(folder, images, **options):
+    for number, image in enumerate(images):
+        image.save(folder / f"{number}.jpg", quality=92, **options)
+    return tuple(Photo(folder / f"{number}.jpg", str(number)) for number in range(len(images)))
+
+
+def deer(unseen):
+    return [Image.open(photo.path) for photo in read_unlabelled(unseen)[0]]
+
+
+def test_classify_gives_a_line_for_each_visit(bundle_path, unseen):
+    result = wildsign("classify", bundle_path, unseen, "--json")
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(line["outcome"], line["species"], len(line["files"])) for line in lines] == [
+        ("known", "deer", 3),
+        ("known", "badger", 3),
+        ("unknown", None, 3),
+        ("empty", None, 3),
+    ]
+    assert lines[0]["score"] > lines[2]["score"]
+    assert "Back end: cpu int8" in result.stderr
+
+
+def test_csv_and_megadetector_results(bundle_path, unseen, tmp_path):
+    folder = shutil.copytree(unseen.parent, tmp_path / "photos")
+    (folder / "=cmd.jpg").write_text("x")
+    with (folder / "labels.csv").open("a") as listing:
+        listing.write("=cmd.jpg,,\n")
+    as_csv, as_json = (
+        wildsign("classify", bundle_path, folder / "labels.csv", "--format", kind).stdout
+        for kind in ("csv", "megadetector")
+    )
+    rows = list(csv.DictReader(io.StringIO(as_csv)))
+    assert (len(rows), rows[0]["species"], rows[-1]["file"], rows[-1]["cause"]) == (
+        13,
+        "deer",
+        "'=cmd.jpg",
+        "not a picture",
+    )
+    document = json.loads(as_json)
+    (first,), blank, failed = document["images"][0]["detections"], document["images"][-2], document["images"][-1]
+    assert document["classification_categories"][first["classifications"][0][0]] == "deer"
+    assert first["bbox"][0] + first["bbox"][2] < 0.6 or first["bbox"][0] > 0.4
+    assert (blank["detections"], failed["detections"], failed["failure"]) == ([], None, "not a picture")
+
+
+def test_damaged_files_are_unusable_with_their_cause_and_stay(bundle_path, unseen, tmp_path):
+    for photo in sorted(unseen.parent.glob("*.jpg"))[:9]:
+        shutil.copy(photo, tmp_path)
+    whole = photo.read_bytes()
+    (tmp_path / os.fsdecode(b"z\xff.jpg")).write_bytes(whole)
+    for name, content in {"cut.jpg": whole[: len(whole) * 6 // 10], "nil.jpg": b"", "text.jpg": b"hello"}.items():
+        (tmp_path / name).write_bytes(content)
+    Image.new("RGB", (300, 200)).save(tmp_path / "black.jpg")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    visits = list(classify(bundle_path, tmp_path))
+    causes = {name: cause for one in visits if one.verdict.outcome == "unusable" for name, cause in one.damaged.items()}
+    assert len(visits) == 14
+    assert causes.pop("cut.jpg").startswith("image file is truncated")
+    assert causes == {
+        "nil.jpg": "the file is empty",
+        "text.jpg": "not a picture",
+        "black.jpg": "the lens shows nothing",
+    }
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_exif_orientation_gives_the_same_species(recogniser, unseen, tmp_path, orientation):
+    turns = Image.Transpose
+    stored = {2: turns.FLIP_LEFT_RIGHT, 3: turns.ROTATE_180, 4: turns.FLIP_TOP_BOTTOM, 5: turns.TRANSPOSE}
+    stored |= {6: turns.ROTATE_90, 7: turns.TRANSVERSE, 8: turns.ROTATE_270}
+    exif = Image.Exif()
+    exif[274] = orientation
+    images = [image.transpose(stored[orientation]) if orientation > 1 else image for image in deer(unseen)]
+    assert judge_burst(recogniser, burst_of(tmp_path, images, exif=exif)).verdict.species == "deer"
+
+
+def test_grey_and_another_brands_banner_give_the_same_species(recogniser, unseen, tmp_path):
+    grey = burst_of(tmp_path, [ImageOps.grayscale(image) for image in deer(unseen)])
+    assert judge_burst(recogniser, grey).verdict.nearest == "deer"
+    images = deer(unseen)
+    for second, image in enumerate(images):
+        draw = ImageDraw.Draw(image)
+        draw.rectangle((0, 452, 640, 480), "white")
+        draw.text((10, 455), f"OTHERCAM 21:05:{second * 17}", "black", font_size=20)
+    assert judge_burst(recogniser, burst_of(tmp_path, images)).verdict.species == "deer"
+
+
+def test_a_burst_in_which_only_the_light_changes_is_empty(recogniser, data, tmp_path):
+    scene = Image.open(data / "odd-files" / "blank2.jpg").reduce(4)
+    images = [scene, ImageOps.grayscale(scene), scene.point(lambda level: min(level * 1.6, 255))]
+    assert judge_burst(recogniser, burst_of(tmp_path, images)).verdict.outcome == "empty"
+
+
+def test_nan_is_a_fault_and_never_an_unknown(recogniser, unseen, monkeypatch):
+    monkeypatch.setattr(recogniser.backend, "run", lambda *_: (np.full(384, np.nan), np.zeros(256)))
+    with pytest.raises(BackendError, match="NaN"):
+        judge_burst(recogniser, read_unlabelled(unseen)[0])
+
+
+def test_a_video_file_gives_each_visit_once(bundle_path, tmp_path):
+    film = Film()
+    write_video(tmp_path / "x.avi", [*film.still(2), *film.walk("deer", 4), *film.still(6), *film.walk("tortoise", 4)])
+    visits = list(classify(bundle_path, tmp_path / "x.avi"))
+    assert [(one.verdict.species or one.verdict.outcome, round(one.start)) for one in visits] == [
+        ("deer", 2),
+        ("unknown", 12),
+    ]
+    (tmp_path / "x.mp4").write_text("no video")
+    assert "not a video" in wildsign("classify", bundle_path, tmp_path / "x.mp4", fails=True).stderr

@@ -1,0 +1,207 @@
+import errno
+import json
+import os
+import socket
+import subprocess
+import threading
+import time
+from contextlib import closing
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from edge import run
+from edge.clock import uptime
+from edge.unit import Unit
+from edge.updates import Updates
+from edge.visits import Visit
+from tests.support.films import Film
+from tests.support.processes import Mosquitto, Radio, eventually, fetch
+from tests.support.records import alert, id_of, letter, unit_settings
+from wildsign.species import Verdict
+
+NOISE = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
+
+
+@pytest.fixture
+def start_unit(bundle, recogniser, tmp_path):
+    started = []
+
+    def start(state=tmp_path / "unit", **settings):
+        state.mkdir(exist_ok=True)
+        started.append(Unit(unit_settings(state, **settings), recogniser, Updates(bundle, state)))
+        return started[-1]
+
+    yield start
+    for unit in started:
+        unit.close()
+
+
+@pytest.fixture
+def station(processes, broker, tmp_path):
+    return processes.station("--broker", broker.url, "--state", tmp_path / "station")
+
+
+def see(unit, number, outcome="known", frame=NOISE):
+    unit.report(Visit(Verdict(outcome, "fox", 0.5, 0.5), id_of(number), frame=frame), unit.clock.stamp())
+
+
+def kinds(unit):
+    return [one.kind for one in unit.outbox.first(10_000)]
+
+
+def test_the_quota_takes_known_frames_then_pictures_then_unknown_frames_and_says_so(start_unit, tmp_path):
+    unit = start_unit(disk_quota_mb=0.25)
+    see(unit, 0, "unknown")
+    for number in range(1, 60):
+        see(unit, number)
+    assert [path.name for path in (tmp_path / "unit/evidence").rglob("*.jpg")] == [f"{id_of(0)}.jpg"]
+    assert kinds(unit).count("alerts") == 60
+    assert 0 < kinds(unit).count("pictures") == 60 - unit.outbox.counters["dropped pictures"] < 60
+    assert unit.outbox.counters["dropped frames"] == 59
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small disk")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(path):
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)), path.open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+
+
+def test_on_a_full_disk_the_unit_starts_sends_and_leaves_a_stray_file(small_disk, start_unit, station, broker):
+    fill(small_disk / "stray")
+    size = (small_disk / "stray").stat().st_size
+    unit = start_unit(small_disk, broker=broker.url)
+    see(unit, 1)
+    eventually(lambda: len(station.sightings()) == 1 and not kinds(unit))
+    unit.courier.send_health()
+    eventually(lambda: b"Dropped pictures: 1" in fetch(station.url + "units"))
+    assert b"Disk full" in fetch(station.url + "units")
+    assert (small_disk / "stray").stat().st_size == size
+
+
+def test_as_the_disk_fills_pictures_go_and_every_alert_reaches_it_in_the_end(small_disk, start_unit):
+    unit = start_unit(small_disk)
+    for number in range(5):
+        see(unit, number)
+    fill(small_disk / "stray")
+    for number in range(5, 150):
+        see(unit, number)
+    assert kinds(unit).count("alerts") == 150
+    assert kinds(unit).count("pictures") < 150
+    (small_disk / "stray").unlink()
+    unit.tick()
+    with closing(type(unit.outbox)(small_disk / "outbox.sqlite")) as reopened:
+        assert [one.kind for one in reopened.first(999)].count("alerts") == 150
+
+
+def test_a_days_budget_holds_pictures_back_and_lets_text_through(start_unit, station, broker):
+    unit = start_unit(broker=broker.url, daily_budget_kb=30)
+    for number in range(8):
+        see(unit, number)
+    eventually(lambda: len(station.sightings()) == 8)
+    time.sleep(1.5)
+    assert sum(bool(one["picture"]) for one in station.sightings()) + kinds(unit).count("pictures") == 8
+    assert kinds(unit).count("pictures") >= 4
+
+
+def test_a_picture_too_large_for_the_broker_blocks_nothing(start_unit, processes, tmp_path):
+    strict = Mosquitto(processes, "max_packet_size 3000").start()
+    station = processes.station("--broker", strict.url, "--state", tmp_path / "station")
+    unit = start_unit(broker=strict.url)
+    see(unit, 1)
+    eventually(lambda: "oversize" in strict.process.output())
+    see(unit, 2, frame=np.full((40, 40, 3), 99, np.uint8))
+    eventually(lambda: [bool(one["picture"]) for one in station.sightings()] == [True, False])
+
+
+def test_with_a_plain_subscriber_the_brokers_word_is_enough(start_unit, broker):
+    patient = start_unit(broker=broker.url)
+    see(patient, 1)
+    content = start_unit(patient.settings.state.with_name("other"), broker=broker.url, acknowledged_by="broker")
+    see(content, 1)
+    eventually(lambda: not kinds(content))
+    assert kinds(patient) == ["alerts", "pictures"]
+
+
+def test_resending_to_a_silent_station_backs_off(start_unit, broker, processes, monkeypatch):
+    monkeypatch.setattr("edge.courier.PATIENCE_SECONDS", 0.5)
+    listener = processes.start("mosquitto_sub", "-p", broker.port, "-h", "127.0.0.1", "-t", "wildsign/+/alerts")
+    unit = start_unit(broker=broker.url)
+    unit.outbox.put([letter(alert(number)) for number in range(500)])
+    time.sleep(6)
+    assert 0 < listener.output().count("\n") <= 50 + 6
+
+
+def test_the_backlog_arrives_after_a_late_broker_and_a_hundred_drops(start_unit, station, broker, monkeypatch):
+    monkeypatch.setattr("wildsign.link.LONGEST_RECONNECT_SECONDS", 0.02)
+
+    def resources():
+        return sum(one.name != "radio" for one in threading.enumerate()), len(os.listdir("/dev/fd"))  # noqa: PTH208
+
+    broker.kill()
+    with closing(Radio(broker.port)) as radio:
+        unit = start_unit(broker=radio.url)
+        see(unit, 0, frame=None)
+        broker.start()
+        eventually(station.sightings)
+        before = resources()
+        for number in range(1, 101):
+            see(unit, number, frame=None)
+            eventually(unit.courier.link.connected.is_set)
+            radio.reset()
+            time.sleep(0.04)
+        eventually(lambda: len(station.sightings()) == 101 and not kinds(unit))
+        eventually(lambda: all(now <= then + 2 for now, then in zip(resources(), before, strict=True)), 5)
+
+
+def fake_camera(frames, stop):
+    def next_frame(timeout):
+        frame = next(frames, None)
+        if frame is None:
+            return stop.set()
+        return uptime() + frame[1], frame[0]
+
+    return SimpleNamespace(next_frame=next_frame, fault=None, frame_age=0.0)
+
+
+def test_capture_goes_on_while_the_broker_accepts_and_never_answers(start_unit):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        unit, film, stop = start_unit(broker=f"127.0.0.1:{mute.getsockname()[1]}"), Film(), threading.Event()
+        run.watch_camera(unit, fake_camera(iter([*film.still(2), *film.walk("deer", 3)]), stop), stop)
+        assert not unit.courier.link.connected.is_set()
+        assert json.loads(unit.outbox.first(1)[0].payload)["species"] == "deer"
+
+
+def test_five_hundred_black_frames_are_one_notice_and_no_watching(start_unit, monkeypatch, caplog):
+    monkeypatch.setattr(run, "BLIND_SECONDS", 0)
+    unit, stop = start_unit(), threading.Event()
+    passes = unit.recogniser.passes
+    run.watch_camera(unit, fake_camera(Film().still(100, light=0.0), stop), stop)
+    assert [record.message for record in caplog.records if record.name == "edge.unit"] == ["The lens shows nothing."]
+    assert (unit.recogniser.passes, kinds(unit)) == (passes, [])
+
+
+def test_the_watchdog_is_fed_only_while_the_courier_also_lives(start_unit, monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0wildsign-test-{os.getpid()}")
+        systemd.setblocking(False)
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@wildsign-test-{os.getpid()}")
+        monkeypatch.setattr("edge.unit.CHORE_SECONDS", 0)
+        unit = start_unit()
+        unit.tick()
+        assert systemd.recv(99) == b"WATCHDOG=1"
+        monkeypatch.setattr("edge.unit.COURIER_STALL_SECONDS", -1)
+        unit.tick()
+        with pytest.raises(BlockingIOError):
+            systemd.recv(99)

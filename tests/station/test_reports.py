@@ -1,0 +1,102 @@
+import csv
+import io
+import json
+import sqlite3
+import zipfile
+
+import frictionless
+import jsonschema
+import pytest
+
+from tests.station.test_receiver import JPEG
+from tests.support.desk import Desk
+from tests.support.processes import wildsign
+from tests.support.records import alert, effort, health, id_of
+
+START, HOUR = 1_780_000_000, 3600
+HERE, THERE = {"latitude": 51.0, "longitude": 4.0}, {"latitude": 51.01, "longitude": 4.0}
+
+
+def table(desk, kind):
+    return list(csv.DictReader(io.StringIO(desk.page(f"/reports/{kind}"))))
+
+
+@pytest.fixture
+def season(desk):
+    desk.hear(
+        effort(1, START, 24, **HERE), effort(2, START + 12 * HOUR, 24, **HERE), effort(3, START + 60 * HOUR, 12, **HERE)
+    )
+    desk.hear(effort(4, START + 100 * HOUR, 24, **THERE))
+    minutes = 0, 25, 50, 81
+    desk.hear(*(alert(n, at=START + 60 * minute) for n, minute in enumerate(minutes)), alert(7, at=START + 101 * HOUR))
+    desk.hear(alert(8, None, at=START + HOUR), alert(9, None, outcome="person", at=START + 2 * HOUR))
+    desk.hear(alert(10, "=HYPERLINK(1)", at=START + 3 * HOUR), *((f"pictures/{id_of(n)}", JPEG) for n in (0, 8, 9)))
+    desk.hear(effort(5, START, 168, **HERE), unit="quiet")
+    desk.hear(alert(11, at=START), unit="blind")
+    return desk
+
+
+def test_events_follow_the_30_minute_rule_over_the_hours_really_watched(season):
+    columns = "deployment", "trap_nights", "visits", "events", "events_per_100_trap_nights"
+    assert [[row[name] for name in columns] for row in table(season, "events") if row["label"] == "fox"] == [
+        ["blind/1", "0.0", "1", "1", ""],
+        ["quiet/1", "7.0", "0", "0", "0.0"],
+        ["ridge/1", "2.0", "4", "2", "100.0"],
+        ["ridge/2", "1.0", "1", "1", "100.0"],
+    ]
+
+
+def test_the_csv_keeps_both_labels_and_no_cell_is_a_formula(season):
+    season.web.post(f"/sightings/{id_of(8)}/review", data={"label": "lynx"})
+    rows = {row["id"]: row for row in table(season, "csv")}
+    assert [rows[id_of(8)][name] for name in ("label", "outcome", "nearest")] == ["lynx", "unknown", "fox"]
+    assert rows[id_of(10)]["species"] == "'=HYPERLINK(1)"
+
+
+def test_a_move_by_hand_starts_a_deployment_that_the_units_old_position_does_not_undo(desk):
+    desk.hear(effort(1, START, 1, **HERE))
+    desk.web.post("/units/ridge/place", data={"latitude": "52,5", "longitude": "4"})
+    desk.hear(effort(2, health().time.timestamp() + 5, 1, **HERE))
+    assert [row["latitude"] for row in table(desk, "events")] == ["51.0", "52.5"]
+
+
+def test_camtrap_dp_validates_against_the_standard(season, standards, tmp_path):
+    flags = "report", "--state", season.settings.state, "--format", "camtrap-dp", "--out", tmp_path / "dp"
+    assert "needs a position for blind" in wildsign(*flags, fails=True).stderr
+    season.web.post("/units/blind/place", data=HERE)
+    (tmp_path / "station.toml").write_text('[project.scientific_names]\nFox = "Vulpes vulpes"')
+    wildsign(*flags, "--config", tmp_path / "station.toml")
+
+    descriptor = json.loads((tmp_path / "dp" / "datapackage.json").read_text())
+    profile = json.loads((standards / "camtrap-dp-profile.json").read_text())
+    # Its two references are to the network. frictionless checks the first, the Data Package profile.
+    del profile["allOf"][0], profile["allOf"][0]["properties"]["spatial"]["$ref"]
+    jsonschema.validate(descriptor, profile)
+    del descriptor["profile"]
+    for resource in descriptor["resources"]:
+        resource["schema"] = json.loads((standards / resource["schema"].rpartition("/")[2]).read_text())
+    report = frictionless.Package(descriptor, basepath=str(tmp_path / "dp")).validate()
+    assert report.valid, report.flatten(["type", "message"])
+
+    with (tmp_path / "dp" / "observations.csv").open() as file:
+        rows = {row["observationID"]: (row["observationType"], row["scientificName"]) for row in csv.DictReader(file)}
+    assert [rows[id_of(n)] for n in (0, 8, 9)] == [("animal", "Vulpes vulpes"), ("animal", ""), ("human", "")]
+    download = zipfile.ZipFile(io.BytesIO(season.web.get("/reports/camtrap-dp").data))
+    assert [name for name in download.namelist() if name.endswith(".jpg")] == [f"media/{id_of(0)}.jpg"]
+
+
+def test_a_backup_taken_while_open_restores_whole_and_never_over_data(season, tmp_path):
+    wildsign("backup", "--state", season.settings.state, "--out", tmp_path / "backup")
+    assert (
+        "already holds" in wildsign("restore", tmp_path / "backup", "--state", season.settings.state, fails=True).stderr
+    )
+    wildsign("restore", tmp_path / "backup", "--state", tmp_path / "restored")
+    restored = Desk(tmp_path / "restored")
+    assert (restored.sightings(), table(restored, "events")) == (season.sightings(), table(season, "events"))
+    (tmp_path / "cut").write_bytes((tmp_path / "backup").read_bytes()[:20_000])
+    assert "not a whole backup" in wildsign("restore", tmp_path / "cut", "--state", tmp_path / "x", fails=True).stderr
+
+
+def test_a_newer_database_is_refused(tmp_path):
+    sqlite3.connect(tmp_path / "station.sqlite").execute("PRAGMA user_version = 2")
+    assert "upgrade Wildsign" in wildsign("station", "--state", tmp_path, "--broker", "127.0.0.1:1", fails=True).stderr
