@@ -1,6 +1,6 @@
 """Prototypes, head, gate and whitening, as closed-form functions of features. No PyTorch is needed."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.linalg import eigh, solve
 from calibration.examples import Example
 from wildsign.agreement import ScoreName
 from wildsign.labels import EMPTY, NOT_SPECIES, PERSON
-from wildsign.model import Features, Whitening
+from wildsign.model import Features, Whitening, unit_length
 from wildsign.species import EMPTY_MARGIN, NO_CHANGE, USUAL_CHANGE, Rules, SpeciesSet
 
 # Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
@@ -20,7 +20,6 @@ HEAD_PENALTY = 0.02  # ridge penalties, as shares of the total variance
 GATE_PENALTY = 0.1
 TRUE_LOGIT = 8.0  # what the head gives a training visit's own species, on average
 CLEAN_BACKDROP_CHANGE = 0.4  # a backdrop that differs less may still hold the animal
-_ROWS_AT_ONCE = 4096
 
 
 def fit_species(
@@ -45,27 +44,22 @@ def fit_species(
 
 def fit_whitening(examples: Sequence[Example]) -> Whitening:
     """From how single looks scatter around their species' mean. Every species counts alike."""
-    width = len(examples[0].seen.features)
-    animals = [one for one in examples if one.looks is not None and one.label not in NOT_SPECIES]
-    covariance = np.zeros((width, width), np.float32)
-    for label in sorted({example.label for example in animals}):
-        group = [example for example in animals if example.label == label]
-        mean = np.mean([example.seen.features for example in group], axis=0)
-        for start in range(0, len(group), _ROWS_AT_ONCE):
-            scatter = np.concatenate(
-                [
-                    (one.looks - mean) * np.sqrt(one.look_weights / len(group))[:, None]
-                    for one in group[start : start + _ROWS_AT_ONCE]
-                    if one.looks is not None and one.look_weights is not None
-                ]
-            )
-            covariance += scatter.T @ scatter
-    if not covariance.any():
-        return Whitening.none(width)
-    variances, directions = eigh(covariance, driver="evd")
-    relative = np.maximum(variances[-WHITENING_DIRECTIONS:], 0) / variances.mean()
-    kept = (1 + relative * (1 - WHITENING_CAUTION) / WHITENING_CAUTION) ** -0.5
-    return Whitening(directions[:, -WHITENING_DIRECTIONS:].T.copy(), (1 - kept).astype(np.float32))
+    by_label = defaultdict(list)
+    for example in examples:
+        if example.looks is not None and example.look_weights is not None and example.label not in NOT_SPECIES:
+            by_label[example.label].append((example.seen.features, example.looks, example.look_weights))
+    rows = []
+    for group in by_label.values():
+        mean = np.mean([features for features, _, _ in group], axis=0)
+        rows += [(looks - mean) * np.sqrt(weights / len(group))[:, None] for _, looks, weights in group]
+    scatter = np.concatenate(rows)
+    few = len(scatter) < scatter.shape[1]  # then the problem over looks is the smaller one
+    variances, vectors = eigh(scatter @ scatter.T if few else scatter.T @ scatter, driver="evd")
+    mean_variance = variances.sum() / scatter.shape[1]
+    strongest = np.flatnonzero(variances > mean_variance / 100)[-WHITENING_DIRECTIONS:]
+    directions = unit_length(vectors[:, strongest].T @ scatter) if few else vectors[:, strongest].T.copy()
+    kept = (1 + variances[strongest] / mean_variance * (1 - WHITENING_CAUTION) / WHITENING_CAUTION) ** -0.5
+    return Whitening(directions, (1 - kept).astype(np.float32))
 
 
 def _fit_gate(examples: Sequence[Example]) -> Features:

@@ -82,31 +82,21 @@ def _view_motion(
     background = np.median(list(sketches.values())[:: len(sketches) // MAX_BACKGROUND_FRAMES + 1], axis=0)
     differences = {photo: motion.difference(sketch, background) for photo, sketch in sketches.items()}
     changes = {photo: change for photo, local in differences.items() if (change := motion.strongest_change(local))}
-
-    def calm_for(photo: Photo) -> Pixels:
-        """The other frame in which that photo's changed patch is most like the background."""
-        box = changes[photo].box
-        others = (other for other in sketches if other is not photo)
-        return read(min(others, key=lambda one: motion.within(differences[one], box).sum()), box)
-
-    calm = None
-    for photo in sorted(changes, key=lambda photo: -changes[photo].strength)[: 2 * MAX_LOOKS]:
-        frame, change = read(photo, changes[photo].box), changes[photo]
-        if viewing.best is None:
-            calm = calm_for(photo)
-        if calm is None or is_only_light(frame, change.box, calm):
-            del changes[photo]
-            continue
-        if viewing.best is None:
-            viewing.best, viewing.frame, viewing.box = photo, frame, change.box
-        viewing.looks.append(recogniser.look(frame, change))
-        if len(viewing.looks) == MAX_LOOKS:
-            break
-    if viewing.best is None or viewing.frame is None or calm is None:
+    if not changes:
         return False
 
+    chosen = sorted(changes, key=lambda photo: -changes[photo].strength)[:MAX_LOOKS]
+    frames = {photo: read(photo, changes[photo].box) for photo in chosen}
+    best, box = chosen[0], changes[chosen[0]].box
+    others = (photo for photo in sketches if photo is not best)
+    calm = read(min(others, key=lambda photo: motion.within(differences[photo], box).sum()), box)
+    if all(is_only_light(frames[photo], changes[photo].box, calm) for photo in chosen):
+        return False
+
+    viewing.best, viewing.frame, viewing.box = best, frames[best], box
     viewing.boxes = {photo.name: change.box for photo, change in changes.items()}
-    viewing.backdrop = recogniser.backdrop(viewing.frame, changes[viewing.best], calm, viewing.looks)
+    viewing.looks = [recogniser.look(frames[photo], changes[photo]) for photo in chosen]
+    viewing.backdrop = recogniser.backdrop(frames[best], changes[best], calm, viewing.looks)
     viewing.appearance = recogniser.appearance(viewing.looks, viewing.backdrop)
     return True
 

@@ -9,7 +9,7 @@ from wildsign.images import Pixels
 from wildsign.photos import Box
 
 SIDE = 96
-TEXTURE_KEPT = 0.7  # a correlation; animals mostly give under 0.3, and changes of light over 0.85
+TEXTURE_KEPT = 0.85  # a correlation; most animals give under 0.3, but a small one in clutter can give 0.8
 
 
 def is_only_light(frame: Pixels, box: Box, calm: Pixels) -> bool:

@@ -182,7 +182,7 @@ class Watcher:
             lasted = stay.moved_at - (visit.start or 0)
             if place := _place_of_rest(scene, stay):
                 self._residents.append(_Resident(visit, place, stay.ground, now))
-            elif stay.announced and lasted > visit.duration + END_SECONDS:
+            elif stay.announced and lasted > visit.duration + 1:
                 yield replace(visit, revision=visit.revision + 1, duration=lasted)
         scene.accept()
         self._stay = None

@@ -45,6 +45,9 @@ def learn_boot(database: Database, unit: str, boot: str, uptime: float, now: flo
             WHERE unit = :unit AND boot = :boot AND abs(:began + uptime - claimed) > :tolerance""",
             values,
         )
+    mended = "SELECT sequence, at FROM sightings WHERE unit = :unit AND boot = :boot AND clock = 'mended'"
+    if first := database.execute(f"{mended} ORDER BY sequence LIMIT 1", values).fetchone():
+        _pull_earlier_ones_before(database, unit, *first)
 
 
 def keep_order(database: Database, unit: str, sequence: int, timing: Timing) -> Timing:
@@ -53,9 +56,13 @@ def keep_order(database: Database, unit: str, sequence: int, timing: Timing) -> 
         query = "SELECT at FROM sightings WHERE unit = ? AND sequence > ? ORDER BY sequence LIMIT 1"
         if following := database.execute(query, (unit, sequence)).fetchone():
             timing = timing._replace(at=min(timing.at, following["at"]))
+    _pull_earlier_ones_before(database, unit, sequence, timing.at)
+    return timing
+
+
+def _pull_earlier_ones_before(database: Database, unit: str, sequence: int, at: float) -> None:
     database.execute(
         """UPDATE sightings INDEXED BY sightings_adrift SET at = :at
         WHERE clock = 'wrong' AND unit = :unit AND at > :at AND sequence < :sequence""",
-        {"unit": unit, "at": timing.at, "sequence": sequence},
+        {"unit": unit, "at": at, "sequence": sequence},
     )
-    return timing

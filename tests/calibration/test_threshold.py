@@ -50,7 +50,8 @@ def test_the_threshold_is_the_finite_sample_quantile():
 @pytest.mark.parametrize("score", ["published", "whitened"])
 def test_the_promise_holds_on_new_visits_and_strangers_are_caught(score):
     random = np.random.default_rng(1)
-    runs = [calibrated(visits(random, "abc", 13), score) for _ in range(25)]
+    runs = [calibrated(visits(random, "abc", 13), score) for _ in range(60)]
+    # 10% is asked. The mean of 60 runs has a standard error of 0.7 points.
     assert 0.02 < np.mean([share_unknown(run, visits(random, "abc", 40)) for run in runs]) < 0.115
     assert np.mean([share_unknown(run, visits(random, "d", 40)) for run in runs]) > 0.8
     assert estimate_catch_rate(runs[0]) > 0.6

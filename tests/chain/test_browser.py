@@ -1,4 +1,3 @@
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -75,7 +74,7 @@ def test_an_unknown_named_on_the_page_arrives_as_that_species(page, processes, b
     page.get_by_role("checkbox").first.uncheck()
     page.get_by_label("Name").fill("heron")
     page.get_by_role("button", name="Teach").click()
-    expect(page.get_by_role("row").filter(has_text="heron")).to_contain_text("4new")
+    expect(page.get_by_role("row", name="heron 4 new")).to_be_visible()
     page.get_by_role("button", name="Roll out").click()
     page.mouse.move(0, 0)
     expect(page.get_by_role("row").filter(has_text="watcher")).to_have_text("watcher heron, from 4 visits")

@@ -23,7 +23,7 @@ def test_an_install_from_git_runs_unit_and_station_outside_the_checkout(bundle_p
 
     def install(extras):
         pip = sys.executable, "-m", "pip", "--python", program.with_name("python"), "install", "--no-compile"
-        result = run(*pip, f"wildsign{extras} @ git+{source.as_uri()}", cwd=tmp_path)
+        result = run(*pip, f"wildsign{extras} @ git+file://localhost{source}", cwd=tmp_path)
         assert result.returncode == 0, result.stderr
 
     install("")

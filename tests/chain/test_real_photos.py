@@ -20,7 +20,7 @@ def test_real_photos_through_separate_processes_and_mosquitto(data, processes, b
     with (data / "nacti" / "labels.csv").open() as file:
         rows = [{**row, "file": data / "nacti" / row["file"]} for row in csv.DictReader(file)]
     empties = list(dict.fromkeys(row["sequence"] for row in rows if row["label"] == "empty"))
-    train = [row for row in rows if row["sequence"] in trial["train_sequences"]]
+    train = [row for row in rows if row["sequence"] in (*trial["train_sequences"], *empties[10::3])]
     test = [row for row in rows if row["sequence"] not in (*trial["train_sequences"], *empties[10:])]
     for name, part in (("train.csv", train), ("test.csv", test)):
         with (tmp_path / name).open("w", newline="") as file:

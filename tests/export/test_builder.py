@@ -32,7 +32,9 @@ for name, value in vars(standin).items():
     if isinstance(value, type) and name != "Path":
         members = value.__members__ if issubclass(value, enum.Enum) else vars(value)
         names |= {f"{name}.{member}" for member in members if not member.startswith("_")}
-missing = [name for name in sorted(names) if not hasattr(getattr(real, name.split(".")[0], None), name.partition(".")[2] or "__name__")]
+def exists(owner, _, member):
+    return hasattr(getattr(real, owner, None), member or "__name__")
+missing = [name for name in sorted(names) if not exists(*name.partition("."))]
 print(len(names) > 30, int(real.NetworkDefinitionCreationFlag.STRONGLY_TYPED), missing)
 """
 
