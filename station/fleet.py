@@ -110,7 +110,7 @@ def survey(database: Database, now: float, current_set: str | None) -> list[Unit
                 place,
             )
         )
-    return sorted(states, key=lambda state: (not state.silent, not state.problems, state.name.casefold()))
+    return sorted(states, key=lambda state: (not state.silent, -len(state.problems), state.name.casefold()))
 
 
 def _message_problems(database: Database, row: sqlite3.Row, now: float) -> list[str]:
@@ -137,7 +137,7 @@ def _health_problems(health: Health, clock_error: float) -> list[str]:
     if abs(clock_error) > TOLERANCE_SECONDS:
         problems.append(f"Wrong clock: it said {health.time:%Y-%m-%d %H:%M}. Its live camera's times are mended here.")
     if health.has_gpu and health.backend.startswith("cpu"):
-        problems.append("On the CPU by mistake: run `wildsign doctor` on it.")
+        problems.append("On the CPU by mistake: run wildsign doctor on it.")
     return problems + health.faults
 
 

@@ -21,6 +21,7 @@ FORMAT = 1
 # Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
 CENTRING = 0.5  # the share of the mean prototype that is taken off before the cosine
 EMPTY_MARGIN = 0.4  # well above 0, because an unfamiliar animal lies between the known ones and the empties
+ANIMAL_MARGIN = -0.2  # below it an animal is plain to see, even one that kept its place through a whole burst
 PERSON_MARGIN = 0.2
 USUAL_CHANGE = 0.35  # more than this speaks for an animal, and less against
 NO_CHANGE = 0.15  # wind and shadows stay under it
@@ -109,7 +110,7 @@ class SpeciesSet:
         elif score >= threshold:
             outcome = "known"
         else:
-            outcome = "empty" if change < NO_CHANGE else "unknown"
+            outcome = "empty" if change < NO_CHANGE and empty > ANIMAL_MARGIN else "unknown"
         typicality = bisect_right(rules.typical_scores, score) / max(len(rules.typical_scores), 1)
         return Verdict(outcome, rules.names[int(logits.argmax())], score, round(typicality, 3))
 
