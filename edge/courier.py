@@ -147,10 +147,14 @@ class Courier:
         window = 1 if self._silences else WINDOW
         if now < self._paused_until or len(self._in_flight) > window // 2:
             return
-        bytes_ahead = 0
-        for letter in self._outbox.first(window + len(self._resting)):
+        bytes_ahead, held = 0, set()
+        for letter in self._outbox.first(window + 3 * len(self._resting)):
             receipt = letter.receipt
-            if receipt in self._in_flight or now < self._resting.get(receipt, (0, 0.0))[1]:
+            # What belongs to an alert waits for it, so that no picture arrives beside an outdated verdict.
+            if receipt in self._in_flight or letter.id in held:
+                continue
+            if now < self._resting.get(receipt, (0, 0.0))[1]:
+                held.add(letter.id)
                 continue
             # A picture travels alone, so that it can neither delay text nor take the link down with it.
             is_picture = letter.priority >= Priority.UNKNOWN_PICTURE

@@ -44,7 +44,9 @@ def run_unit(settings: UnitSettings, stop: threading.Event) -> None:
         with started_unit(settings, many_visits=True) as unit:
             with closing(Intake(path, settings.state / "intake.sqlite")) as intake:
                 _take_in(unit, intake, stop)
-            _drain(unit, stop, settings.send_seconds)
+            if not unit.outbox.first(1):
+                unit.ask_for_an_answer()
+            _drain(unit, stop, patient=False)
             asleep = 60 * settings.wake_minutes
             wake = unit.clock.stamp()["time"] + timedelta(seconds=asleep)
             unit.farewell = Status(state="sleeping", wake_in=asleep, wake=wake)
@@ -57,11 +59,11 @@ def run_unit(settings: UnitSettings, stop: threading.Event) -> None:
             bursts = [tuple(map(by_camera, burst)) for burst in bursts]
         with started_unit(settings, many_visits=True) as unit:
             _replay_photos(unit, bursts, stop)
-            _drain(unit, stop, math.inf)
+            _drain(unit, stop, patient=True)
     else:
         with started_unit(settings) as unit:
             _replay_video(unit, path, stop)
-            _drain(unit, stop, math.inf)
+            _drain(unit, stop, patient=True)
 
 
 @contextmanager
@@ -182,10 +184,15 @@ def _take_in(unit: Unit, intake: Intake, stop: threading.Event) -> None:
         unit.report_effort(effort_id, unit.clock.stamp_photo(utc(since)), max(now - since, 0), camera)
 
 
-def _drain(unit: Unit, stop: threading.Event, seconds: float) -> None:
-    """Wait until the station has everything. It answers in order, so an update that was due has come by then."""
-    deadline = time.monotonic() + seconds
-    while unit.outbox.first(1) and time.monotonic() < deadline and not stop.wait(0.05):
+def _drain(unit: Unit, stop: threading.Event, patient: bool) -> None:
+    """Wait until the station has everything. It sends a due update before it answers, so that has come too.
+
+    A `patient` unit keeps no deadline while an alert is waiting, or while the rest moves on.
+    """
+    deadline, last = time.monotonic() + unit.settings.send_seconds, None
+    while (first := unit.outbox.first(1)) and time.monotonic() < deadline and not stop.wait(0.05):
+        if patient and (first[0].kind == "alerts" or first != last):
+            deadline, last = time.monotonic() + unit.settings.send_seconds, first
         unit.tick()
     unit.tick()
     if left := len(unit.outbox):

@@ -23,7 +23,7 @@ class UnitSettings(LinkSettings):
     daily_budget_kb: float | None = Field(None, gt=0)
     health_minutes: float = Field(15, gt=0, le=1440)
     wake_minutes: float | None = Field(None, gt=0, le=10080)  # set in the low-power mode
-    send_seconds: float = Field(120, gt=0)  # that mode's deadline
+    send_seconds: float = Field(120, gt=0)  # how long to go on sending before it exits
 
     @model_validator(mode="before")
     @classmethod

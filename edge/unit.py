@@ -76,7 +76,7 @@ class Unit:
         if visit.features is not None and verdict.outcome in ("known", "unknown"):
             features = encode_features(self.recogniser.model.id, visit.features)
             letters.append(Letter("features", alert.id, 0, Priority.FEATURES, features))
-        if visit.frame is not None and visit.revision == 0:
+        if visit.frame is not None:
             jpeg = to_jpeg(picture(visit.frame, visit.box), MAX_PICTURE_BYTES)
             letters.append(
                 Letter("pictures", alert.id, 0, Priority.UNKNOWN_PICTURE if unknown else Priority.PICTURE, jpeg)
@@ -84,7 +84,7 @@ class Unit:
         self.outbox.put(letters)
         self.courier.wake()
         log.info("Alert %s: %s.", alert.id, verdict.species or verdict.outcome)
-        if visit.frame is not None and verdict.outcome != "empty":
+        if visit.frame is not None:
             self._keep_evidence(visit, alert.id, unknown)
         self._hold_quota()
 
@@ -100,6 +100,19 @@ class Unit:
             longitude=self.settings.longitude,
         )
         self.outbox.put([Letter("effort", effort.id, effort.revision, Priority.EFFORT, effort.encode())])
+        self.courier.wake()
+
+    def ask_for_an_answer(self) -> None:
+        """Queue an alert that the station acknowledges and does not count."""
+        alert = Alert(
+            **self.clock.stamp(),
+            id=str(uuid.UUID(int=0)),
+            revision=0,
+            unit=self.settings.unit,
+            outcome="empty",
+            test=True,
+        )
+        self.outbox.put([Letter("alerts", alert.id, 0, Priority.ALERT, alert.encode())])
         self.courier.wake()
 
     def note_camera(self, fault: str | None) -> None:

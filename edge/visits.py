@@ -23,7 +23,7 @@ class Visit:
     start: float | None = None  # seconds on the video's clock
     duration: float = 0
     features: Features | None = None
-    frame: Pixels | None = None  # the best one, where there is something new to show
+    frame: Pixels | None = None  # the best one, once the visit is decided
     source: Path | None = None  # the file of that frame
     box: Box | None = None
     boxes: dict[str, Box] = field(default_factory=dict)  # what moved, in each photo where something did

@@ -167,8 +167,10 @@ class Watcher:
             start=start,
             duration=stay.moved_at - start,
         )
-        frame, change = stay.best
-        return replace(stay.announced, features=seen.features if seen else None, frame=frame, box=change.box)
+        if seen is None:
+            # No picture yet: what is called known early may still turn out to be a person.
+            return stay.announced
+        return replace(stay.announced, features=seen.features, frame=stay.best[0], box=stay.best[1].box)
 
     def _end(self, scene: Scene, stay: _Stay, now: float) -> Iterator[Visit]:
         if not stay.decided:

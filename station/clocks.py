@@ -1,12 +1,15 @@
 """When things really happened, whatever a unit's clock said."""
 
+import math
 from typing import NamedTuple
 
 from station.database import Database
 from wildsign.messages import PLAUSIBLE_SINCE, Stamped
 
-TOLERANCE_SECONDS = 120
+TOLERANCE_SECONDS = 300  # longer than a bad link can delay a message before the connection drops
+JITTER_SECONDS = 30
 CAMERA_TOLERANCE_SECONDS = 26 * 3600  # a trail camera's time may be read in the wrong zone
+_WAS_OFF = "abs(:began + uptime - claimed) > :tolerance"
 
 
 class Timing(NamedTuple):
@@ -35,14 +38,18 @@ def learn_boot(database: Database, unit: str, boot: str, uptime: float, now: flo
     """Health is never queued, so its uptime tells when the unit booted. That mends the boot's earlier times."""
     values = {"unit": unit, "boot": boot, "began": now - uptime, "tolerance": TOLERANCE_SECONDS}
     known = database.execute("SELECT began FROM boots WHERE unit = :unit AND boot = :boot", values).fetchone()
-    # A message can only be delayed, so the earliest estimate is the best.
-    if known and known["began"] <= now - uptime + TOLERANCE_SECONDS / 2:
+    # A message can only be delayed, so an earlier estimate is a better one. A much later one is clocks drifting.
+    shift = now - uptime - known["began"] if known else -math.inf
+    if -JITTER_SECONDS < shift < TOLERANCE_SECONDS:
         return
     database.execute("INSERT OR REPLACE INTO boots VALUES (:unit, :boot, :began)", values)
+    if shift > 0:
+        return
     for table in ("sightings", "effort"):
         database.execute(
-            f"""UPDATE {table} SET at = :began + uptime, clock = 'mended'
-            WHERE unit = :unit AND boot = :boot AND abs(:began + uptime - claimed) > :tolerance""",
+            f"""UPDATE {table} SET at = iif({_WAS_OFF}, :began + uptime, claimed),
+                clock = iif({_WAS_OFF}, 'mended', 'right')
+            WHERE unit = :unit AND boot = :boot AND uptime IS NOT NULL AND (clock != 'right' OR {_WAS_OFF})""",
             values,
         )
     mended = "SELECT sequence, at FROM sightings WHERE unit = :unit AND boot = :boot AND clock = 'mended'"

@@ -9,15 +9,19 @@ from wildsign.messages import topic
 from wildsign.species import as_update
 
 RESEND_SECONDS = 3600
+_BOUND_FOR = "coalesce(wanted_set, json_extract(health, '$.species_set'))"  # the set that a unit has, or will get
 
 
 def roll_out(database: Database, set_id: str, units: Iterable[str]) -> None:
     database.execute("UPDATE species_sets SET adopted = ? WHERE id = ?", (time.time(), set_id))
+    chosen = [{"id": set_id, "unit": unit} for unit in units]
     database.executemany(
-        """UPDATE units SET previous_set = coalesce(wanted_set, json_extract(health, '$.species_set')), wanted_set = :id
-        WHERE unit = :unit AND coalesce(wanted_set, json_extract(health, '$.species_set'), '') != :id""",
-        [{"id": set_id, "unit": unit} for unit in units],
+        f"""UPDATE units SET previous_set = {_BOUND_FOR}, wanted_set = :id
+        WHERE unit = :unit AND {_BOUND_FOR} IS NOT :id""",
+        chosen,
     )
+    # One that refused it before gets another try.
+    database.executemany("UPDATE units SET health = json_remove(health, '$.refused_set') WHERE unit = :unit", chosen)
 
 
 def roll_back(database: Database, set_id: str) -> None:
@@ -28,7 +32,7 @@ def roll_back(database: Database, set_id: str) -> None:
     database.execute(
         f"""UPDATE units SET previous_set = NULL,
             wanted_set = coalesce((SELECT id FROM species_sets WHERE id = previous_set), {parent})
-        WHERE coalesce(wanted_set, json_extract(health, '$.species_set')) = :id""",
+        WHERE {_BOUND_FOR} = :id""",
         values,
     )
 
@@ -38,7 +42,7 @@ class Rollout:
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._sent: dict[str, tuple[str, float]] = {}
+        self._sent: dict[str, tuple[list[object], float]] = {}  # which roll-out each unit was last sent, and when
         self._looked_at = 0.0
 
     def forget(self, unit: str) -> None:
@@ -51,14 +55,15 @@ class Rollout:
             return
         self._looked_at = now
         due = database.execute(
-            """SELECT unit, wanted_set, state FROM units WHERE wanted_set IS NOT NULL
-            AND wanted_set != coalesce(json_extract(health, '$.species_set'), '')
+            """SELECT unit, state, wanted_set, adopted FROM units JOIN species_sets ON id = wanted_set
+            WHERE wanted_set != coalesce(json_extract(health, '$.species_set'), '')
             AND wanted_set != coalesce(json_extract(health, '$.refused_set'), '')"""
         )
-        for unit, wanted, state in due.fetchall():
-            sent, sent_at = self._sent.get(unit, ("", 0.0))
-            heard = unit in just_heard
-            if (heard or state == "online") if sent != wanted else (heard and now - sent_at > RESEND_SECONDS):
-                row = database.execute("SELECT content FROM species_sets WHERE id = ?", [wanted]).fetchone()
-                if row and self._link.publish(topic(unit, "updates"), as_update(row["content"])):
-                    self._sent[unit] = wanted, now
+        for unit, state, *order in due.fetchall():
+            last_order, sent_at = self._sent.get(unit, (None, 0.0))
+            is_there = unit in just_heard or state == "online"
+            went_astray = unit in just_heard and now - sent_at > RESEND_SECONDS
+            if is_there and (order != last_order or went_astray):
+                (content,) = database.execute("SELECT content FROM species_sets WHERE id = ?", order[:1]).fetchone()
+                if self._link.publish(topic(unit, "updates"), as_update(content)):
+                    self._sent[unit] = order, now

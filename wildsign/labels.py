@@ -18,7 +18,7 @@ _UNLABELLED = {"", "unknown", "unidentified", "unclassified", "unusable", "na", 
 
 def label_key(label: str) -> str:
     """What "Red Fox", "red_fox" and "red  fox" have in common."""
-    key = re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label).casefold()).strip()
+    key = re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label).casefold()).strip(" .")
     return _SYNONYMS.get(key, key)
 
 

@@ -1,6 +1,7 @@
 """What units and the station say to each other. docs/messages.md describes each topic."""
 
 import json
+import re
 from datetime import datetime, timezone
 from typing import Annotated, Literal, TypeVar
 from zoneinfo import ZoneInfo
@@ -38,6 +39,12 @@ def _printable(text: str) -> str:
     return text
 
 
+def _unit_name(name: str) -> str:
+    if not re.fullmatch(UNIT_PATTERN, name):
+        raise ValueError("must be up to 32 of A-Z, a-z, 0-9, - and _")
+    return name
+
+
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
@@ -52,7 +59,7 @@ def _representable(time: datetime) -> datetime:
     return time.replace(microsecond=0)
 
 
-UnitName = Annotated[str, Field(pattern=UNIT_PATTERN)]
+UnitName = Annotated[str, AfterValidator(_unit_name)]
 Id = Annotated[str, Field(pattern=ID_PATTERN)]
 Name = Annotated[str, Field(max_length=MAX_NAME_BYTES), AfterValidator(_printable)]
 Note = Annotated[str, Field(max_length=300)]

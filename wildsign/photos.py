@@ -20,6 +20,14 @@ class Box(NamedTuple):
     width: float
     height: float
 
+    @classmethod
+    def listed(cls, values: Iterable[float | str]) -> "Box":
+        """From a user's file."""
+        box = cls(*map(float, values))
+        if not all(-1 <= side <= 2 for side in box):
+            raise ValueError(f"the box {[*box]} does not lie in its photo")
+        return box
+
     @property
     def area(self) -> float:
         return self.width * self.height

@@ -83,6 +83,7 @@ def test_an_unclear_csv_gets_its_cause_named(listing, text, encoding, cause):
         ("2026:02:01 21:05:00", "2026/02/13 08:00"),
         ("01.02.2026 21:05", "13.02.2026 08:00"),
         ("2/1/26 9:05 PM", "2/13/26 8:00 AM"),
+        ("46054.878472222", "46066.333333333"),
         ("1 Feb 2026 21:05", "13-Feb-2026 08:00"),
     ],
 )
@@ -91,6 +92,11 @@ def test_the_whole_column_settles_how_dates_are_spelt(listing, times):
     assert [burst[0].time for burst in bursts] == [
         datetime.fromisoformat(f"2026-02-{t}") for t in ("01 21:05", "13 08:00")
     ]
+
+
+def test_a_site_in_another_spelling_is_the_same_camera(listing):
+    text = "file,label,site,time\na/1.jpg,fox,North Gate,2026-02-01 21:05\na/2.jpg,fox,north_gate.,2026-02-01 21:05\n"
+    assert outline(read_labelled(listing(text))) == [("fox", ["1.jpg", "2.jpg"])]
 
 
 def test_folders_give_labels_and_exif_gives_bursts(tmp_path):

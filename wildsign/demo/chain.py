@@ -55,15 +55,7 @@ def run_demo(photos: Path | None, encoder: str, listen: str, wait: bool) -> None
         print_calibration(calibration)
 
         logging.getLogger("edge.unit").setLevel(logging.WARNING)
-        settings = UnitSettings(
-            broker=broker,
-            unit="demo",
-            bundle=folder / "bundle",
-            source="",
-            state=folder / "unit",
-            latitude=0,
-            longitude=0,
-        )
+        settings = UnitSettings(broker=broker, unit="demo", bundle=folder / "bundle", source="", state=folder / "unit")
         stop, station_stop = stop_on_signals(), threading.Event()
         urls: queue.Queue[str] = queue.Queue()
         arrivals: queue.Queue[Alert] = queue.Queue()

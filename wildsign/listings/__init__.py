@@ -10,7 +10,7 @@ from typing import Any
 
 from wildsign.errors import WildsignError
 from wildsign.images import SUFFIXES
-from wildsign.labels import EMPTY, checked_name, spellings
+from wildsign.labels import EMPTY, checked_name, label_key, spellings
 from wildsign.listings.camtrap import read_camtrap
 from wildsign.listings.coco import read_coco
 from wildsign.listings.folder import read_folder
@@ -86,7 +86,16 @@ def _read(source: Path) -> list[Photo]:
         raise WildsignError(
             f"None of the photos in {source} exists, such as {photos[0].path}: paths are relative to the listing."
         )
-    return photos
+    return _with_one_spelling_for_each_site(photos)
+
+
+def _with_one_spelling_for_each_site(photos: list[Photo]) -> list[Photo]:
+    first: dict[str, str] = {}
+    sites = {
+        site: first.setdefault(label_key(site), site.strip())
+        for site, _ in Counter(p.site for p in photos).most_common()
+    }
+    return [photo if photo.site == sites[photo.site] else replace(photo, site=sites[photo.site]) for photo in photos]
 
 
 def _within_limit(path: Path) -> Path:

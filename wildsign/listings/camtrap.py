@@ -59,4 +59,4 @@ def _label(observation: Row) -> str | None:
 
 def _box(observation: Row) -> Box | None:
     values = [observation.get(f"bbox{part}", "") for part in Box._fields]
-    return Box(*map(float, values)) if all(values) else None
+    return Box.listed(values) if all(values) else None

@@ -10,7 +10,7 @@ from wildsign.photos import Box, Photo
 
 
 def read_coco(document: dict[str, Any], root: Path) -> list[Photo]:
-    names = {str(category["id"]): str(category["name"]) for category in document.get("categories", [])}
+    names = {str(category["id"]): str(category["name"] or "") for category in document.get("categories", [])}
     annotations = defaultdict(list)
     for annotation in document.get("annotations", []):
         annotations[str(annotation["image_id"])].append(annotation)
@@ -32,8 +32,8 @@ def read_coco(document: dict[str, Any], root: Path) -> list[Photo]:
 
 def _boxes(annotation: dict[str, Any], image: dict[str, Any]) -> list[Box]:
     if annotation.get("bbox_relative"):
-        return [Box(*map(float, annotation["bbox_relative"]))]
+        return [Box.listed(annotation["bbox_relative"])]
     if annotation.get("bbox") and image.get("width") and image.get("height"):
         sides = [float(image["width"]), float(image["height"])] * 2
-        return [Box(*(float(value) / side for value, side in zip(annotation["bbox"], sides, strict=True)))]
+        return [Box.listed(float(value) / side for value, side in zip(annotation["bbox"], sides, strict=True))]
     return []

@@ -15,7 +15,7 @@ def with_boxes(photos: list[Photo], document: dict[str, Any]) -> list[Photo]:
     for image in document["images"]:
         surest = max(image.get("detections") or [], key=lambda found: found["conf"], default=None)
         parts = tuple(part for part in image["file"].replace("\\", "/").split("/") if part not in ("", "."))
-        boxes[parts] = Box(*map(float, surest["bbox"])) if surest and surest["conf"] >= MIN_CONFIDENCE else None
+        boxes[parts] = Box.listed(surest["bbox"]) if surest and surest["conf"] >= MIN_CONFIDENCE else None
 
     def key_of(photo: Photo) -> tuple[str, ...] | None:
         parts = photo.path.absolute().parts

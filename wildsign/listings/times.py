@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from dateutil import parser
 
@@ -10,6 +10,8 @@ from wildsign.errors import WildsignError
 
 _EXIF_DATE = re.compile(r"^(\d{4}):(\d\d):(\d\d)")
 _YEAR_LAST = re.compile(r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}\b")
+_SPREADSHEET_DAYS = re.compile(r"[3-6]\d{4}[.,]\d+")  # a date cell that lost its format
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
 _NO_DATE = datetime.min  # noqa: DTZ901
 _REMEDY = "write times like 2026-03-31 21:05:00"
 
@@ -23,7 +25,11 @@ def parse_times(texts: Sequence[str], source: object) -> list[datetime | None]:
     if unclear and day_first == month_first:
         raise WildsignError(f"In {source}, {unclear!r} could have its day or its month first: {_REMEDY}.")
 
-    def parse(text: str) -> datetime:
+    def parse(text: str) -> datetime | None:
+        if _SPREADSHEET_DAYS.fullmatch(text):
+            return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+        if not re.search(r"\d(:|T\d)", text):  # a date with no hour would make one burst of a whole day
+            return None
         try:
             return datetime.fromisoformat(text)
         except ValueError:
@@ -37,8 +43,7 @@ def parse_times(texts: Sequence[str], source: object) -> list[datetime | None]:
     times = []
     for text in texts:
         try:
-            # A date with no hour would make one burst of a whole day.
-            times.append(parse(text) if ":" in text else None)
+            times.append(parse(text))
         except (ValueError, OverflowError):
             raise WildsignError(f"In {source}, {text!r} is not a date and time: {_REMEDY}.") from None
     return times
