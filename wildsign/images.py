@@ -76,5 +76,6 @@ def to_jpeg(pixels: Pixels, max_bytes: int | None = None) -> bytes:
 
 def is_infrared(pixels: Pixels) -> bool:
     """Whether the picture has no colour, as a night camera's has not."""
-    sample = pixels[::8, ::8].astype(np.int16)
-    return bool(np.percentile(sample.max(2) - sample.min(2), 90) <= 3)
+    step = max(min(pixels.shape[:2]) // 24, 1)
+    red, green, blue = pixels[::step, ::step].reshape(-1, 3).T.astype(np.int16)
+    return bool(((abs(red - green) > 3) | (abs(green - blue) > 3) | (abs(red - blue) > 3)).mean() <= 0.1)
