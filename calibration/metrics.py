@@ -1,4 +1,4 @@
-"""Open-set measures. docs/accuracy.md defines each. One that cannot be computed is None."""
+"""Open-set measures. docs/method.md defines each. One that cannot be computed is None."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

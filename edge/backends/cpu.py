@@ -19,6 +19,7 @@ class CpuBackend:
         self.workers = min(cores, MAX_WORKERS) if many_visits else 1
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = cores // self.workers
+        options.enable_mem_pattern = False  # it would keep a second copy of the working memory
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between visits
         self._session = onnxruntime.InferenceSession(model.graph(precision), options, ["CPUExecutionProvider"])
         self._own_head = model.classes is not None
