@@ -47,8 +47,12 @@ class Audit:
         return Counter({name: count for name, count in visits.items() if name not in self.too_rare})
 
     def note_doubts(self, photos: Sequence[Photo], held_out: Sequence[Verdict]) -> None:
-        for photo, verdict in zip(photos, held_out, strict=True):
-            called = verdict.species or verdict.outcome
+        calls = [verdict.species or verdict.outcome for verdict in held_out]
+        visits = Counter(photo.label for photo in photos)
+        right = Counter(called for photo, called in zip(photos, calls, strict=True) if called == photo.label)
+        for photo, verdict, called in zip(photos, held_out, calls, strict=True):
+            if right[photo.label or ""] <= visits[photo.label] / 2:
+                continue  # where most of a label is misjudged, the fit is in doubt and not the label
             sure = verdict.outcome != "known" or (verdict.typicality or 0) >= DOUBT_TYPICALITY
             if called not in (photo.label, "unknown") and sure:
                 self.doubtful.append((photo.name, photo.label or "", called))

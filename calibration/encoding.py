@@ -49,7 +49,7 @@ def encode_with(recogniser: Recogniser, bursts: Sequence[Burst]) -> list[Encoded
         cache.execute("PRAGMA synchronous = NORMAL")
 
         def cached(burst: Burst) -> Encoded:
-            files = [(photo.path.resolve(), photo.box, *_fingerprint(photo.path)) for photo in burst]
+            files = [(photo.path.resolve(), photo.box, photo.time, *_fingerprint(photo.path)) for photo in burst]
             key = hashlib.sha256(ascii((pipeline, burst[0].label in NOT_SPECIES, files)).encode()).digest()
             with lock:
                 row = cache.execute("SELECT example, notes FROM visits WHERE key = ?", [key]).fetchone()

@@ -115,7 +115,8 @@ def _view_still(
         # The unit always has a backdrop, so a boxed photo lends one from its other side.
         viewing.backdrop = Backdrop.of(recogniser.encode(frame, region), viewing.looks)
     viewing.appearance = recogniser.appearance(viewing.looks, viewing.backdrop)
-    if len(photos) > 1 and not boxed:
+    # That nothing moved speaks for `empty`, unless the photos are of one moment, as copies are.
+    if len({photo.time or photo.name for photo in photos}) > 1 and not boxed:
         viewing.appearance = replace(viewing.appearance, change=0.0)
 
 

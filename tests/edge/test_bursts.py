@@ -3,6 +3,8 @@ import io
 import json
 import os
 import shutil
+from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from edge import classify
 from edge.backends.base import BackendError
-from edge.bursts import judge_burst
+from edge.bursts import judge_burst, view_burst
 from tests.support.films import Film, write_video
 from tests.support.processes import wildsign
 from wildsign.demo.scenes import draw_photos
@@ -110,6 +112,12 @@ def test_grey_and_another_brands_banner_give_the_same_species(recogniser, unseen
         draw.rectangle((0, 452, 640, 480), "white")
         draw.text((10, 455), f"OTHERCAM 21:05:{second * 17}", "black", font_size=20)
     assert judge_burst(recogniser, burst_of(tmp_path, images)).verdict.species == "deer"
+
+
+def test_copies_of_one_photo_are_judged_like_that_photo(recogniser, unseen, tmp_path):
+    moment = datetime.fromisoformat("2026-06-01 21:05")
+    burst = tuple(replace(photo, time=moment) for photo in burst_of(tmp_path, deer(unseen)[1:2] * 2))
+    assert [view_burst(recogniser, part).appearance.change for part in (burst, burst[:1])] == [None, None]
 
 
 def test_a_burst_in_which_only_the_light_changes_is_empty(recogniser, data, tmp_path):
