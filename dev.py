@@ -14,32 +14,43 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / "bin" / "python"
-COMMANDS = {"demo": ["-m", "wildsign", "demo"], "test": ["-m", "pytest"], "setup": ["-c", "pass"]}
 
 
-def set_up(extras: str) -> None:
-    stamp = ENVIRONMENT / f"installed-{extras}"
+def set_up(extras: str, folder: Path = ROOT / ".venv", with_jetpack: bool = False) -> str:
+    """Returns the environment's Python."""
+    python, stamp = folder / "bin" / "python", folder / f"installed-{extras}"
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if stamp.exists() and stamp.read_text() == wanted:
-        return
-    print(f"Installing into {ENVIRONMENT}. This takes a few minutes, once.", file=sys.stderr)
-    if not (ENVIRONMENT / "bin" / "pip").exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]):
-        sys.exit("The install failed: see pip's message above.")
-    stamp.write_text(wanted)
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"Installing into {folder}. This takes a few minutes, once.", file=sys.stderr)
+        if not (folder / "bin" / "pip").exists():
+            venv.create(folder, with_pip=True, system_site_packages=with_jetpack)
+        if subprocess.call([python, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]):
+            sys.exit("The install failed: see pip's message above.")
+        stamp.write_text(wanted)
+    return str(python)
+
+
+def run(python: str, *arguments: str) -> None:
+    os.execv(python, [python, "-m", *arguments])
 
 
 def main() -> None:
-    command, *arguments = sys.argv[1:] or [""]
-    if command not in COMMANDS:
-        sys.exit(__doc__)
-    set_up("all" if command == "demo" else "dev")
-    if command == "test":
-        os.chdir(ROOT)
-    os.execv(PYTHON, [str(PYTHON), *COMMANDS[command], *arguments])
+    match sys.argv[1:]:
+        case ["demo", *arguments]:
+            run(set_up("all"), "wildsign", "demo", *arguments)
+        case ["test", *arguments]:
+            os.chdir(ROOT)
+            run(set_up("dev"), "pytest", *arguments)
+        case ["gpu", bundle]:
+            os.environ["WILDSIGN_TEST_BUNDLE"] = str(Path(bundle).resolve())
+            os.environ["PATH"] = f"/usr/local/cuda/bin:{os.environ['PATH']}"  # where pycuda's build finds CUDA
+            os.chdir(ROOT)
+            python = set_up("jetson,cpu,test", ROOT / ".venv-gpu", with_jetpack=True)
+            run(python, "pytest", "-m", "gpu", "tests/edge/test_gpu.py")
+        case ["setup"]:
+            set_up("dev")
+        case _:
+            sys.exit(__doc__)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A live camera. A thread drains it all the time, so the frame handed out is always the newest."""
 
+import os
 import re
 import sys
 import threading
@@ -37,7 +38,8 @@ class Route(NamedTuple):
 
 
 def is_live(source: str) -> bool:
-    return bool(re.fullmatch(r"\d+|csi:\d+|/dev/.+|\w+://.+|.+!.*appsink.*", source, re.DOTALL))
+    on_disk = os.path.isdir(source) or os.path.isfile(source)  # noqa: PTH112, PTH113  # Path's raise on a long pipeline
+    return not on_disk and bool(re.fullmatch(r"\d+|csi:\d+|/dev/.+|\w+://.+|.+!.*appsink.*", source, re.DOTALL))
 
 
 def routes_to(source: str, jetson: bool) -> list[Route]:

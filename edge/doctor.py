@@ -81,7 +81,7 @@ def _camera(settings: UnitSettings) -> str:
 
 def _one_frame(settings: UnitSettings) -> Pixels:
     path = Path(settings.source)
-    if is_live(settings.source) and not path.is_dir():
+    if is_live(settings.source):
         with closing(Camera(settings.source)) as camera:
             newest = camera.next_frame(STALL_SECONDS + 0.5)
             fault = camera.fault

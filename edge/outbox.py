@@ -3,7 +3,6 @@
 import logging
 import sqlite3
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wildsign.messages import Kind, Receipt
-from wildsign.storage import open_database
+from wildsign.storage import is_corruption, open_database, set_aside
 
 FORMAT = 1
 MAX_IN_MEMORY = 20_000  # messages held while the disk takes none
@@ -168,7 +167,7 @@ class Outbox:
         return False
 
     def _failed(self, error: sqlite3.Error) -> None:
-        if type(error) is sqlite3.DatabaseError and not self._mending:  # its subclasses are not corruption
+        if is_corruption(error) and not self._mending:
             self._set_aside()
             return
         if self.fault is None:
@@ -183,14 +182,11 @@ class Outbox:
         if self._disk:
             self._disk.close()
         self._disk = None
-        kept = self._path.with_name(f"{self._path.stem}.damaged-{time.time_ns()}.sqlite")
+        kept = set_aside(self._path)
         log.error("The outbox is damaged. It is kept as %s, and a new one is started.", kept)
         self.counters["dropped damaged outboxes"] += 1
         self._mending = True
         try:
-            for suffix in ("", "-wal", "-shm"):
-                with suppress(OSError):
-                    Path(f"{self._path}{suffix}").rename(f"{kept}{suffix}")
             self.retry_disk()
             for order in ("ASC", "DESC"):  # from both ends, up to the damage
                 with suppress(sqlite3.Error), closing(sqlite3.connect(kept)) as damaged:

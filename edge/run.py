@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sqlite3
 import threading
 import time
 import uuid
@@ -28,6 +29,7 @@ from wildsign.listings import is_listing, read_unlabelled
 from wildsign.messages import PLAUSIBLE_SINCE, Status, utc
 from wildsign.photos import Burst
 from wildsign.service import notify_systemd, sole_use_of
+from wildsign.storage import is_corruption, set_aside
 
 EFFORT_SECONDS = 600.0  # a power cut loses at most this much of the record of watching
 BLIND_SECONDS = 10.0
@@ -42,15 +44,22 @@ def run_unit(settings: UnitSettings, stop: threading.Event) -> None:
         if not path.is_dir():
             raise WildsignError("The low-power mode needs a folder: check `source`, and that it is mounted.")
         with started_unit(settings, many_visits=True) as unit:
-            with closing(Intake(path, settings.state / "intake.sqlite")) as intake:
-                _take_in(unit, intake, stop)
+            ledger = settings.state / "intake.sqlite"
+            try:
+                with closing(Intake(path, ledger)) as intake:
+                    _take_in(unit, intake, stop)
+            except sqlite3.Error as error:
+                # The same photos get the same ids, so a new ledger costs time but doubles no sighting.
+                log.error("The record of photos failed (%s). The next wake takes in the rest.", error)
+                if is_corruption(error):
+                    set_aside(ledger)
             if not unit.outbox.first(1):
                 unit.ask_for_an_answer()
             _drain(unit, stop, patient=False)
             asleep = 60 * settings.wake_minutes
             wake = unit.clock.stamp()["time"] + timedelta(seconds=asleep)
             unit.farewell = Status(state="sleeping", wake_in=asleep, wake=wake)
-    elif is_live(settings.source) and not path.is_dir():
+    elif is_live(settings.source):
         with started_unit(settings) as unit, closing(Camera(settings.source)) as camera:
             watch_camera(unit, camera, stop)
     elif is_listing(path) or not path.exists():

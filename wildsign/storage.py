@@ -4,9 +4,10 @@ import hashlib
 import os
 import shutil
 import sqlite3
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wildsign.errors import NewerFormatError, WildsignError
@@ -85,3 +86,16 @@ def open_database(path: Path | str, schema: str, version: int) -> sqlite3.Connec
         database.close()
         raise
     return database
+
+
+def is_corruption(error: sqlite3.Error) -> bool:
+    return type(error) is sqlite3.DatabaseError  # a full or busy disk raises one of its subclasses
+
+
+def set_aside(database: Path) -> Path:
+    """Keep a damaged database under another name, which is returned."""
+    kept = database.with_name(f"{database.stem}.damaged-{time.time_ns()}.sqlite")
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(OSError):
+            Path(f"{database}{suffix}").rename(f"{kept}{suffix}")
+    return kept

@@ -44,6 +44,8 @@ def test_each_photo_is_taken_in_once_across_wakes(bundle_path, processes, broker
     os.utime(paused, (1e9, 1e9))
     shoot(tmp_path, "north", "fox", "2026:06:02 05:00", 3)  # the card was formatted, so the names repeat
     assert (wake(), wake()) == (2, 0)
+    (tmp_path / "unit" / "intake.sqlite").write_text("damaged " * 99)
+    assert (wake(), wake()) == (0, 2)  # read again, and still stored once
     assert sorted((one["camera"], one["nearest"], one["time"]) for one in station.sightings()) == [
         ("north", "deer", "2026-06-01T21:05:00-07:00"),
         ("north", "fox", "2026-06-02T05:00:00-07:00"),
