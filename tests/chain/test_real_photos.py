@@ -20,8 +20,8 @@ def test_real_photos_through_separate_processes_and_mosquitto(data, processes, b
     with (data / "nacti" / "labels.csv").open() as file:
         rows = [{**row, "file": data / "nacti" / row["file"]} for row in csv.DictReader(file)]
     empties = list(dict.fromkeys(row["sequence"] for row in rows if row["label"] == "empty"))
-    train = [row for row in rows if row["sequence"] in (*trial["train_sequences"], *empties[10::3])]
-    test = [row for row in rows if row["sequence"] not in (*trial["train_sequences"], *empties[10:])]
+    train = [row for row in rows if row["sequence"] in (*trial["train_sequences"], *empties[::2])]
+    test = [row for row in rows if row["sequence"] not in (*trial["train_sequences"], *empties[::2])]
     for name, part in (("train.csv", train), ("test.csv", test)):
         with (tmp_path / name).open("w", newline="") as file:
             writer = csv.DictWriter(file, rows[0])
@@ -53,4 +53,4 @@ def test_real_photos_through_separate_processes_and_mosquitto(data, processes, b
     )
     assert right[True] >= 0.75 * visits[True]
     assert right[False] >= 0.5 * visits[False]
-    assert sum(label == "empty" for label, _ in pairs) <= 1
+    assert sum(label == "empty" for label, _ in pairs) <= 0.1 * len(empties[1::2])

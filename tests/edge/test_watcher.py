@@ -38,7 +38,7 @@ def test_a_known_animal_is_announced_within_two_seconds_for_eight_passes(recogni
     assert heard[0][0] - 3 <= 2
     assert passes <= 8
     assert [visit.frame is not None for _, visit in heard] == [False, True, False]
-    assert heard[-1][1].duration == pytest.approx(14, abs=1)
+    assert 12 < heard[-1][1].duration <= 14  # it is out of the frame just before its walk ends
 
 
 def test_unknown_is_said_only_at_the_decision_point(recogniser):
