@@ -3,14 +3,13 @@
 python -m export.builder MODEL.onnx ENGINE TIMING_CACHE [--weak-fp16]
 """
 
-import hashlib
 import importlib
 import sys
 from pathlib import Path
 from typing import Any
 
 from wildsign.errors import WildsignError
-from wildsign.storage import write_atomically
+from wildsign.storage import sealed, unsealed, write_atomically
 
 OLDEST_TENSORRT = (10, 3)
 WORKSPACE_BYTES = 1 << 30  # the default is all memory, which a Jetson shares with everything else
@@ -73,17 +72,15 @@ def require(result: Any, action: str) -> Any:
 
 def _write_sealed(path: Path, content: bytes) -> None:
     # TensorRT trusts what it loads, so a flipped bit must be caught before it does.
-    write_atomically(path, hashlib.sha256(content).digest() + content)
+    write_atomically(path, sealed(content))
 
 
 def read_sealed(path: Path) -> bytes | None:
     """The content, or None if the file is missing or damaged."""
     try:
-        with path.open("rb") as file:
-            digest, content = file.read(32), file.read()
+        return unsealed(path.read_bytes())
     except OSError:
         return None
-    return content if hashlib.sha256(content).digest() == digest else None
 
 
 if __name__ == "__main__":

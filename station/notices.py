@@ -48,8 +48,9 @@ def queue_sighting(database: Database, rules: Sequence[Rule], alert: Alert) -> N
             _queue(database, rule, *_wording(row), alert.id if rule.pictures else None)
 
 
-def queue_review(database: Database, rules: Sequence[Rule], before: sqlite3.Row) -> None:
-    """Send the picture that had to wait until someone had looked at it."""
+def review_and_notify(database: Database, rules: Sequence[Rule], before: sqlite3.Row, label: str) -> None:
+    """Store a person's label, and send the picture that had to wait until someone had looked at it."""
+    sightings.review(database, before["id"], label)
     after = sightings.find(database, before["id"])
     if after and after["pictured"] and may_leave(database, after) and not may_leave(database, before):
         for rule in rules:

@@ -13,7 +13,7 @@ from station import charts, fleet, sightings
 from station.context import database, station
 from station.deployments import place_unit
 from station.exports import FILE_NAMES, write_report
-from station.notices import queue_review
+from station.notices import review_and_notify
 from wildsign.errors import WildsignError
 
 PAGE = 48
@@ -72,8 +72,8 @@ def picture(sighting_id: str) -> ResponseReturnValue:
 def review(sighting_id: str) -> ResponseReturnValue:
     before = sightings.find(database(), sighting_id) or abort(404)
     with database():
-        sightings.review(database(), sighting_id, sightings.spelt(database(), request.form["label"]))
-        queue_review(database(), station().settings.notify, before)
+        label = sightings.spelt(database(), request.form["label"])
+        review_and_notify(database(), station().settings.notify, before, label)
     return redirect(f"{url_for('.index')}?{request.query_string.decode('latin-1')}#s{before['number']}", 303)
 
 

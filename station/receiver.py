@@ -67,7 +67,6 @@ class Receiver:
                 if self._connected_anew.is_set():
                     self._connected_anew.clear()
                     self._call_units()
-                self._rollout.send_due(self._database)
             except sqlite3.OperationalError as error:
                 log.error("The database cannot be written (%s). The units keep their messages.", error)
                 stop.wait(1)

@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from station import fleet, sightings
 from station.context import database, station
 from station.lessons import School
-from station.notices import queue_review
+from station.notices import review_and_notify
 from station.rollout import roll_back, roll_out
 from wildsign.errors import WildsignError
 
@@ -44,8 +44,7 @@ def _units() -> list[dict[str, object]]:
 def _label_all(labels: dict[str, str]) -> None:
     for sighting_id, label in labels.items():
         if before := sightings.find(database(), sighting_id):
-            sightings.review(database(), sighting_id, label)
-            queue_review(database(), station().settings.notify, before)
+            review_and_notify(database(), station().settings.notify, before, label)
 
 
 @teaching.get("/unknowns")

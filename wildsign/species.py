@@ -15,6 +15,7 @@ from wildsign.errors import NewerFormatError, WildsignError
 from wildsign.labels import NOT_SPECIES
 from wildsign.messages import ID_DIGITS, Name, Outcome, loose_fields
 from wildsign.model import HEAD_CAPACITY, Features, Model, Whitening, unit_length
+from wildsign.storage import sealed, unsealed
 
 FORMAT = 1
 
@@ -153,7 +154,7 @@ def _apply(layer: Features, features: Features) -> Features:
 
 def as_update(content: bytes) -> bytes:
     """A species set as it travels: its SHA-256, then its file."""
-    return hashlib.sha256(content).digest() + content
+    return sealed(content)
 
 
 def announced_id(update: bytes) -> str:
@@ -161,6 +162,6 @@ def announced_id(update: bytes) -> str:
 
 
 def opened_update(update: bytes, model: Model) -> SpeciesSet:
-    if as_update(update[32:]) != update:
+    if (content := unsealed(update)) is None:
         raise WildsignError("Its checksum is wrong: roll it out again.")
-    return SpeciesSet.from_bytes(update[32:], model)
+    return SpeciesSet.from_bytes(content, model)

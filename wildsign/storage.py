@@ -27,6 +27,17 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def sealed(content: bytes) -> bytes:
+    """The content behind its SHA-256."""
+    return hashlib.sha256(content).digest() + content
+
+
+def unsealed(package: bytes) -> bytes | None:
+    """The content, or None if it is damaged."""
+    content = package[32:]
+    return content if hashlib.sha256(content).digest() == package[:32] else None
+
+
 def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
