@@ -132,8 +132,9 @@ class Unit:
             if now - self.courier.beat < COURIER_STALL_SECONDS:
                 notify_systemd("WATCHDOG=1")
             if self.outbox.fault or self.outbox.unsaved:
-                self._evidence.drop(ROOM_BYTES, unknown=True)
                 self.outbox.retry_disk()
+            if self.outbox.fault and board.free_megabytes(self.settings.state) * 1e6 < ROOM_BYTES:
+                self._evidence.drop(ROOM_BYTES, unknown=False) or self._evidence.drop(ROOM_BYTES, unknown=True)
 
     def _id_of_photos(self, visit: Visit) -> str:
         """The same photos always get the same id, so that reading them again adds no second sighting."""

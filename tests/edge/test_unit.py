@@ -105,6 +105,15 @@ def test_as_the_disk_fills_pictures_go_and_every_alert_reaches_it_in_the_end(sma
         assert [one.kind for one in reopened.first(999)].count("alerts") == 150
 
 
+def test_an_outbox_fault_costs_no_evidence_while_the_disk_has_room(start_unit, tmp_path):
+    (tmp_path / "unit" / "outbox.sqlite").mkdir(parents=True)  # it cannot be opened
+    unit = start_unit()
+    see(unit, 1, "unknown")
+    unit.tick()
+    assert unit.outbox.fault
+    assert len(list((tmp_path / "unit/evidence").rglob("*.jpg"))) == 1
+
+
 def test_a_days_budget_holds_pictures_back_and_lets_text_through(start_unit, station, broker):
     unit = start_unit(broker=broker.url, daily_budget_kb=30)
     for number in range(8):
