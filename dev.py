@@ -3,6 +3,7 @@
 
 python3 dev.py demo [PHOTOS]
 python3 dev.py test [pytest's arguments]
+python3 dev.py gpu BUNDLE
 python3 dev.py setup
 """
 
