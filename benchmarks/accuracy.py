@@ -35,9 +35,13 @@ def encode_set(folder, encoder, precision="int8"):
     """The model, and each visit by its sequence."""
     bursts = read_labelled(folder / "labels.csv")
     model = prepare_model(encoder, bursts)
+    return model, {visit.burst[0].sequence: visit for visit in encode(model, bursts, precision)}
+
+
+def encode(model, bursts, precision="int8"):
     with closing(Recogniser(model, None, "cpu", many_visits=True)) as recogniser:
         recogniser.backend = CpuBackend(model, precision, many_visits=True)
-        return model, {visit.burst[0].sequence: visit for visit in encode_with(recogniser, bursts)}
+        return encode_with(recogniser, bursts)
 
 
 def label_of(visit):

@@ -1,22 +1,26 @@
 """Hold each species out, teach it from a few visits as the station would, and test on its later ones.
 
-python -m benchmarks.teaching DATA [--encoder NAME]
+    python -m benchmarks.teaching DATA [--encoder NAME] [--inner]
+
+--inner judges only each species' first five visits: choose between ideas there, and use the later ones to confirm.
 """
 
 import argparse
 import time
 from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
-from benchmarks.accuracy import encode_set, fit, label_of
+from benchmarks.accuracy import encode, encode_set, fit, label_of
 from calibration.commands import DEFAULT_ENCODER
 from calibration.examples import Example, pack
 from calibration.teaching import teach
 from station.lessons import group_alike
-from wildsign.species import Appearance, as_update
+from wildsign.appearance import Appearance
+from wildsign.species import as_update
 
 PLANS = {"nacti": (9, 5), "missouri": (5, 3)}  # the visits that a species needs, and how many of them teach
 
@@ -25,34 +29,78 @@ def named_rightly(species, visits):
     return [species.judge(visit.example.seen).species == label_of(visit) for visit in visits]
 
 
-def run(name, model, visits):
-    needed, lesson = PLANS[name]
+def in_order(visits):
+    """The species that have five visits or more, each with its visits by time, and the empty visits."""
     by_label = defaultdict(list)
     for visit in sorted(visits.values(), key=lambda visit: visit.burst[0].path.name):
         by_label[label_of(visit)].append(visit)
     empties = by_label.pop("empty", [])
-    species = {label: group for label, group in by_label.items() if len(group) >= 5}
+    return {label: group for label, group in by_label.items() if len(group) >= 5}, empties
+
+
+def early(group):
+    return group[: len(group) * 7 // 10]
+
+
+def taught_with(lesson, model, old):
+    """The station has only each visit's mean features, in FP16."""
+    bundle = SimpleNamespace(model=model, species=old.species, teaching_content=lambda: pack(old.examples))
+    sent = [visit.example.seen.features.astype(np.float16).astype(np.float32) for visit in lesson]
+    new = [Example(label_of(lesson[0]), Appearance(features, cropped=True)) for features in sent]
+    return teach(bundle, new)[0].species
+
+
+def summary(new, before, after):
+    return (
+        f"{np.mean(new):.1%} of {len(new)} are named rightly. "
+        f"The others go from {np.mean(before):.1%} to {np.mean(after):.1%} of {len(after)}."
+    )
+
+
+def run(name, model, visits):
+    (needed, count), (species, empties) = PLANS[name], in_order(visits)
     new, before, after, seconds, sizes = [], [], [], [], []
     for stranger in (label for label, group in species.items() if len(group) >= needed):
         others = [group for label, group in species.items() if label != stranger]
-        test = [visit for group in others for visit in group[len(group) * 7 // 10 :]]
-        frozen, old = fit(model, [visit for group in others for visit in group[: len(group) * 7 // 10]] + empties)
-        bundle = SimpleNamespace(model=frozen, species=old.species, teaching_content=lambda old=old: pack(old.examples))
-        # Only a visit that raised an alert reaches the station, and only as mean features in FP16.
+        test = [visit for group in others for visit in group[len(early(group)) :]]
+        frozen, old = fit(model, [visit for group in others for visit in early(group)] + empties)
+        # Only a visit that raised an alert reaches the station.
         alerts = [visit for visit in species[stranger] if old.species.judge(visit.example.seen).outcome != "empty"]
-        sent = [visit.example.seen.features.astype(np.float16).astype(np.float32) for visit in alerts[:lesson]]
         began = time.perf_counter()
-        taught = teach(bundle, [Example(stranger, Appearance(features, cropped=True)) for features in sent])[0].species
+        taught = taught_with(alerts[:count], frozen, old)
         seconds.append(time.perf_counter() - began)
         sizes.append(len(as_update(taught.content)))
-        new += named_rightly(taught, [visit for visit in species[stranger] if visit not in alerts[:lesson]])
+        new += named_rightly(taught, [visit for visit in species[stranger] if visit not in alerts[:count]])
         before += named_rightly(old.species, test)
         after += named_rightly(taught, test)
     print(
-        f"{name}: taught with {lesson} visits, {np.mean(new):.1%} of {len(new)} later ones are named rightly. "
-        f"The others go from {np.mean(before):.1%} to {np.mean(after):.1%}. "
+        f"{name}: after {count} visits, {summary(new, before, after)} "
         f"At most {max(seconds):.1f} s and {max(sizes) / 1000:.0f} kB."
     )
+
+
+def inner(model, visits):
+    """Leave one of the five teaching visits out. It is judged whole, and as short visits cut from it."""
+    (species, empties), count = in_order(visits), PLANS["nacti"][1]
+    random, pieces = np.random.default_rng(0), {}
+    for burst in (visit.burst for group in species.values() for visit in group[:count]):
+        starts = {length: random.permutation(len(burst) - length + 1) for length in (1, 2, 3) if length < len(burst)}
+        pieces[burst] = [burst, *(burst[at : at + length] for length in starts for at in starts[length][:3])]
+    encoded = {visit.burst: visit for visit in encode(model, [piece for some in pieces.values() for piece in some])}
+
+    def pieces_of(*left_out):
+        return [encoded[piece] for visit in left_out for piece in pieces[visit.burst] if encoded[piece].example]
+
+    new, before, after = [], [], []
+    for (stranger, lesson), turn in product(species.items(), range(count)):
+        others = [group for label, group in species.items() if label != stranger]
+        frozen, old = fit(model, [one for group in others for one in early(group) if one is not group[turn]] + empties)
+        taught = taught_with(lesson[:turn] + lesson[turn + 1 : count], frozen, old)
+        test = pieces_of(*(group[turn] for group in others))
+        new += named_rightly(taught, pieces_of(lesson[turn]))
+        before += named_rightly(old.species, test)
+        after += named_rightly(taught, test)
+    print(f"nacti, within the teaching visits: {summary(new, before, after)}")
 
 
 def purity(name, model, visits):
@@ -78,11 +126,14 @@ def purity(name, model, visits):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
+    parser.add_argument("--inner", action="store_true")
     options = parser.parse_args()
-    for name in PLANS:
+    if options.inner:
+        inner(*encode_set(options.data / "nacti", options.encoder))
+    for name in () if options.inner else PLANS:
         encoded = encode_set(options.data / name, options.encoder)
         run(name, *encoded)
         purity(name, *encoded)

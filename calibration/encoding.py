@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 from rich.console import Console
 from rich.progress import track
 
@@ -83,16 +82,10 @@ def _encode(recogniser: Recogniser, burst: Burst) -> tuple[bytes | None, str]:
     if seen is None or frame is None:
         return None, json.dumps([damaged, 0, None, False])
 
-    alone = [recogniser.appearance([look], viewing.backdrop) for look in viewing.looks]
-    own_logits = [look.logits for look in alone if look.logits is not None]
-    weights = np.array([look.weight for look in viewing.looks], np.float32)
     needs_whole = seen.cropped and burst[0].label not in NOT_SPECIES
     example = Example(
         "",
         seen,
-        looks=np.stack([look.features for look in alone]),
-        look_logits=np.stack(own_logits) if own_logits else None,
-        look_weights=weights / weights.sum(),
         backdrop=viewing.backdrop.without.features if viewing.backdrop and seen.cropped else None,
         whole=recogniser.appearance([recogniser.encode(frame, SCENE)]) if needs_whole else None,
     )

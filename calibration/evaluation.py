@@ -15,10 +15,11 @@ from calibration.metrics import Results, decisions, separation, with_intervals
 from calibration.rivals import Scorer, Training, fit_rivals, stacked
 from edge.backends import BackendName
 from wildsign.agreement import Floats, ScoreName
+from wildsign.appearance import Appearance
 from wildsign.bundle import Bundle
 from wildsign.errors import WildsignError
 from wildsign.photos import Burst
-from wildsign.species import Appearance, SpeciesSet, Verdict
+from wildsign.species import SpeciesSet, Verdict
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def judge_all(
         if visit.example is None:
             rows.append((number, None))
         else:
-            rows += [(number, seen) for seen in (visit.example.photos() if each_photo else [visit.example.seen])]
+            rows += [(number, seen) for seen in (visit.example.seen.photos() if each_photo else [visit.example.seen])]
     features, logits = stacked(species, [seen for _, seen in rows if seen])
     scores = {name: np.full(len(rows), np.nan) for name in scorers}
     for name, scorer in scorers.items():

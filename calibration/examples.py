@@ -9,8 +9,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from wildsign.appearance import Appearance, Looks
 from wildsign.model import Features
-from wildsign.species import Appearance
 
 TEACHING_VISITS = 200  # kept for each label
 
@@ -21,18 +21,8 @@ class Example:
     seen: Appearance
     site: str = ""
     weight: float = 1.0  # how many visits it stands for, once the rest were dropped from a teaching set
-    looks: Features | None = None  # with `look_weights`, what the whitening is fitted on
-    look_weights: Features | None = None
-    look_logits: Features | None = None  # only from a user's own head
     backdrop: Features | None = None  # an example of `empty` that nobody had to label
     whole: Appearance | None = None  # the best frame uncropped, as a single photo would be seen
-
-    def photos(self) -> list[Appearance]:
-        """Each look by itself."""
-        if self.looks is None:
-            return [self.seen]
-        logits = [None] * len(self.looks) if self.look_logits is None else list(self.look_logits)
-        return [replace(self.seen, features=look, logits=own) for look, own in zip(self.looks, logits, strict=True)]
 
 
 def capped(examples: Sequence[Example], limit: int = TEACHING_VISITS) -> list[Example]:
@@ -56,13 +46,13 @@ def pack(examples: Sequence[Example]) -> bytes:
     arrays: dict[str, NDArray[np.float16]] = {}
     records = []
     for index, example in enumerate(examples):
-        seen, whole = example.seen, example.whole
+        seen, looks, whole = example.seen, example.seen.looks, example.whole
         parts = {
             "features": seen.features,
             "logits": seen.logits,
-            "looks": example.looks,
-            "look_weights": example.look_weights,
-            "look_logits": example.look_logits,
+            "looks": looks.features if looks else None,
+            "look_weights": looks.weights if looks else None,
+            "look_logits": looks.logits if looks else None,
             "backdrop": example.backdrop,
             "whole_features": whole.features if whole else None,
             "whole_logits": whole.logits if whole else None,
@@ -82,14 +72,15 @@ def unpack(content: bytes) -> list[Example]:
     return [
         Example(
             label,
-            Appearance(part["features"], part.get("logits"), change, cropped),
+            Appearance(part["features"], part.get("logits"), change, cropped, _looks_in(part)),
             site,
             weight,
-            part.get("looks"),
-            part.get("look_weights"),
-            part.get("look_logits"),
             part.get("backdrop"),
             Appearance(part["whole_features"], part.get("whole_logits")) if "whole_features" in part else None,
         )
         for (label, site, weight, change, cropped), part in zip(records, parts, strict=True)
     ]
+
+
+def _looks_in(part: dict[str, Features]) -> Looks | None:
+    return Looks(part["looks"], part["look_weights"], part.get("look_logits")) if "looks" in part else None

@@ -10,15 +10,26 @@ from scipy.linalg import eigh, solve
 from calibration.examples import Example
 from wildsign.agreement import ScoreName
 from wildsign.labels import EMPTY, NOT_SPECIES, PERSON
-from wildsign.model import Features, Whitening, unit_length
-from wildsign.species import EMPTY_MARGIN, NO_CHANGE, USUAL_CHANGE, Rules, SpeciesSet
+from wildsign.model import Features, Whitening, similarity, unit_length
+from wildsign.species import (
+    CENTRING,
+    EMPTY_MARGIN,
+    LEAST_LIKENESS,
+    MOST_LIKENESS,
+    NO_CHANGE,
+    USUAL_CHANGE,
+    Rules,
+    SpeciesSet,
+)
 
-# Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
+# Chosen by leaving species out within training visits (--inner in benchmarks/accuracy.py and teaching.py).
 WHITENING_DIRECTIONS = 256
 WHITENING_CAUTION = 0.45  # the share of the covariance that is taken to be spherical
-HEAD_PENALTY = 0.02  # ridge penalties, as shares of the total variance
+# Ridge penalties, as shares of the total variance. A looser head slights a species that has few visits.
+HEAD_PENALTY = 0.3
 GATE_PENALTY = 0.1
-TRUE_LOGIT = 8.0  # what the head gives a training visit's own species, on average
+LIKENESS_TRUST = 0.75  # the share of a species' measured difference in likeness that is allowed for
+TRUE_LOGIT = 4.0  # what the head gives a training visit's own species, on average
 CLEAN_BACKDROP_CHANGE = 0.4  # a backdrop that differs less may still hold the animal
 
 
@@ -31,14 +42,22 @@ def fit_species(
     features = np.stack([example.seen.features for example in animals])
     classes = np.array([index[example.label] for example in animals])
     prototypes = np.stack([features[classes == number].mean(0) for number in range(len(names))])
+    centre = CENTRING * prototypes.mean(0)
+    whitened = whitening(features - centre)
 
     head = np.zeros((0, features.shape[1] + 1), np.float32)
     if animals[0].seen.logits is None:
-        head = _ridge(whitening(features), classes, HEAD_PENALTY)
+        head = _ridge(whitened, classes, HEAD_PENALTY)
         head[:, :-1] = whitening(head[:, :-1])  # it is symmetric, so this folds it into the layer
+        head[:, -1] -= head[:, :-1] @ centre
         own_logits = (prototypes * head[:, :-1]).sum(1) + head[:, -1]
         head *= TRUE_LOGIT / max(float(own_logits.mean()), 1e-3)
-    rules = Rules(names=list(names), score=score, recognises_people=any(one.label == PERSON for one in examples))
+    rules = Rules(
+        names=list(names),
+        score=score,
+        likeness=_likeness([whitened[classes == number] for number in range(len(names))]),
+        recognises_people=any(one.label == PERSON for one in examples),
+    )
     return SpeciesSet(rules, _half(prototypes), _half(head), _half(_fit_gate(examples)), whitening)
 
 
@@ -46,12 +65,12 @@ def fit_whitening(examples: Sequence[Example]) -> Whitening:
     """From how single looks scatter around their species' mean. Every species counts alike."""
     by_label = defaultdict(list)
     for example in examples:
-        if example.looks is not None and example.look_weights is not None and example.label not in NOT_SPECIES:
-            by_label[example.label].append((example.seen.features, example.looks, example.look_weights))
+        if example.seen.looks and example.label not in NOT_SPECIES:
+            by_label[example.label].append((example.seen.features, example.seen.looks))
     rows = []
     for group in by_label.values():
-        mean = np.mean([features for features, _, _ in group], axis=0)
-        rows += [(looks - mean) * np.sqrt(weights / len(group))[:, None] for _, looks, weights in group]
+        mean = np.mean([features for features, _ in group], axis=0)
+        rows += [(looks.features - mean) * np.sqrt(looks.weights / len(group))[:, None] for _, looks in group]
     scatter = np.concatenate(rows)
     few = len(scatter) < scatter.shape[1]  # then the problem over looks is the smaller one
     variances, vectors = eigh(scatter @ scatter.T if few else scatter.T @ scatter, driver="evd")
@@ -60,6 +79,16 @@ def fit_whitening(examples: Sequence[Example]) -> Whitening:
     directions = unit_length(vectors[:, strongest].T @ scatter) if few else vectors[:, strongest].T.copy()
     kept = (1 + variances[strongest] / mean_variance * (1 - WHITENING_CAUTION) / WHITENING_CAUTION) ** -0.5
     return Whitening(directions, (1 - kept).astype(np.float32))
+
+
+def _likeness(groups: Sequence[Features]) -> list[float]:
+    """A species that varies much, or is known from few visits, lies further from its prototype on every visit."""
+    counts = np.array([len(visits) for visits in groups])
+    usual = np.array([np.median(similarity(visits, visits.sum(0) - visits)) for visits in groups])
+    overall = usual[counts > 1].sum() / max((counts > 1).sum(), 1)
+    trust = LIKENESS_TRUST * (counts - 1) / (counts + 1)
+    likeness = 1 + trust * (usual - overall) / max(overall, 0.1)
+    return [round(float(value), 3) for value in likeness.clip(LEAST_LIKENESS, MOST_LIKENESS)]
 
 
 def _fit_gate(examples: Sequence[Example]) -> Features:

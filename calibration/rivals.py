@@ -15,8 +15,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from calibration.examples import Example
 from wildsign.agreement import Floats, softmax
+from wildsign.appearance import Appearance
 from wildsign.model import Features
-from wildsign.species import Appearance, SpeciesSet
+from wildsign.species import SpeciesSet
 
 VIM_DIMENSIONS = 64
 
@@ -33,7 +34,8 @@ class Training:
     @classmethod
     def of(cls, species: SpeciesSet, examples: Sequence[Example]) -> "Training":
         names = species.rules.names
-        photos = [(names.index(one.label), photo) for one in examples if one.label in names for photo in one.photos()]
+        animals = [one for one in examples if one.label in names]
+        photos = [(names.index(one.label), photo) for one in animals for photo in one.seen.photos()]
         features, logits = stacked(species, [photo for _, photo in photos])
         head = species.head
         if not len(head):  # ViM, NNGuide and SCALE need a linear head, so a user's own gets its nearest one
@@ -43,9 +45,8 @@ class Training:
 
 
 def stacked(species: SpeciesSet, appearances: Sequence[Appearance]) -> tuple[Features, Features]:
-    features = np.stack([seen.features for seen in appearances])
-    own = [seen.logits for seen in appearances if seen.logits is not None]
-    return features, np.stack(own) if own else species.logits(features)
+    features, logits = zip(*map(species.focused, appearances), strict=True)
+    return np.stack(features), np.stack(logits)
 
 
 def fit_rivals(training: Training, vim_dimensions: int = VIM_DIMENSIONS) -> dict[str, Scorer]:

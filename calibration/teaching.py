@@ -36,7 +36,7 @@ def teach(bundle: Bundle, new: Sequence[Example], earlier: Sequence[Example] = (
     require_teachable(bundle)
     # The whitening is frozen in the model, so new looks must not shape the held-out fits either.
     old = [*unpack(bundle.teaching_content()), *earlier]
-    examples = [*old, *(replace(example, looks=None, look_weights=None) for example in new)]
+    examples = [*old, *(replace(example, seen=replace(example.seen, looks=None)) for example in new)]
     known = {example.label for example in old}
     for label, count in Counter(example.label for example in new).items():
         if label not in known and label not in NOT_SPECIES and count < LEAST_NEW_VISITS:

@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from calibration.examples import Example, capped
 from calibration.fitting import fit_species, fit_whitening
 from wildsign.agreement import ScoreName
+from wildsign.appearance import Appearance
 from wildsign.errors import WildsignError
 from wildsign.labels import NOT_SPECIES
 from wildsign.model import HEAD_CAPACITY, Model
-from wildsign.species import Appearance, SpeciesSet, Verdict
+from wildsign.species import SpeciesSet, Verdict
 
 FOLDS = 10
 ENOUGH_SITES = 5
 LEAST_VISITS = 2  # one to learn from while the other is held out
 TYPICALITY_STEPS = 200
-NEVER, ALWAYS = -2.0, 2.0  # thresholds below and above every score
+NEVER, ALWAYS = -3.0, 3.0  # thresholds below and above every score
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,7 @@ def estimate_catch_rate(calibration: Calibration) -> float | None:
         fit = fit_species(rest, names, rules.score, fit_whitening(rest))
         columns = [rules.names.index(name) for name in names]
         for example, out in zip(examples, held, strict=True):
-            seen = example.seen
-            seen = seen if seen.logits is None else replace(seen, logits=seen.logits[columns])
+            seen = example.seen.among(columns)
             if example.label == stranger:
                 strangers.append((stranger, _score_at_risk(fit, seen)))
             elif out and example.label in names:

@@ -1,7 +1,7 @@
 """Visits in a trail camera's photos: find what moved in a burst, and look at that."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -14,9 +14,10 @@ from edge.motion import Sketch
 from edge.recogniser import Backdrop, Look, Recogniser
 from edge.shadows import is_only_light
 from edge.visits import Visit
+from wildsign.appearance import Appearance
 from wildsign.images import DamagedPhotoError, Pixels, read_image
 from wildsign.photos import Box, Burst, Photo
-from wildsign.species import Appearance, Verdict
+from wildsign.species import Verdict
 
 MAX_LOOKS = 7
 STILL_LOOKS = 2
@@ -139,7 +140,9 @@ def judge_burst(recogniser: Recogniser, burst: Burst) -> Visit:
     )
 
 
-def in_parallel(work: Callable[[Burst], Result], bursts: Iterable[Burst], workers: int) -> Iterator[Result]:
+def in_parallel(
+    work: Callable[[Burst], Result], bursts: Iterable[Burst], workers: int
+) -> Generator[Result, None, None]:
     """Results in order, with only a few bursts under way, so that memory does not grow with their number."""
     with ThreadPoolExecutor(workers) as pool:
         under_way: deque[Future[Result]] = deque()

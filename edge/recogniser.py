@@ -10,11 +10,12 @@ from edge.backends import BackendName, open_backend
 from edge.backends.base import BackendError, LastLayer
 from edge.crops import SCENE, crop, square_around
 from edge.motion import Change
+from wildsign.appearance import Appearance, Looks
 from wildsign.images import Pixels, is_infrared
 from wildsign.labels import NOT_SPECIES
 from wildsign.model import Features, Model, similarity
 from wildsign.photos import Box
-from wildsign.species import Appearance, SpeciesSet
+from wildsign.species import SpeciesSet
 
 BACKDROP_SHARE = 0.25  # of the backdrop's features is taken off the animal's, so that the site counts for less
 
@@ -87,15 +88,12 @@ class Recogniser:
         return Backdrop.of(self.encode(calm, region), there or [self.encode(frame, region)])
 
     def appearance(self, looks: Sequence[Look], backdrop: Backdrop | None = None) -> Appearance:
-        weights = np.array([look.weight for look in looks], np.float32)
-        weights /= weights.sum()
         cropped = any(look.region != SCENE for look in looks)
+        features, logits = np.stack([look.features for look in looks]), np.stack([look.logits for look in looks])
         if backdrop and cropped and not self.model.classes:
-            looks = [*looks, backdrop.without]
-            weights = np.append(weights, np.float32(-BACKDROP_SHARE)) / np.float32(1 - BACKDROP_SHARE)
-        return Appearance(
-            weights @ np.stack([look.features for look in looks]),
-            weights @ np.stack([look.logits for look in looks]) if self._columns else None,
-            backdrop.change if backdrop else None,
-            cropped,
+            for rows, without in ((features, backdrop.without.features), (logits, backdrop.without.logits)):
+                rows[:] = (rows - BACKDROP_SHARE * without) / (1 - BACKDROP_SHARE)
+        weights = np.array([look.weight for look in looks], np.float32)
+        return Appearance.of(
+            Looks(features, weights, logits if self._columns else None), backdrop.change if backdrop else None, cropped
         )

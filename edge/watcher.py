@@ -16,9 +16,10 @@ from edge.recogniser import Backdrop, Look, Recogniser
 from edge.scene import Scene
 from edge.shadows import is_only_light
 from edge.visits import Visit
+from wildsign.appearance import Appearance
 from wildsign.images import Pixels
 from wildsign.photos import Box
-from wildsign.species import Appearance, Verdict
+from wildsign.species import Verdict
 
 FRAME_SECONDS = 0.2  # frames between are not even converted
 # The clearest frame up to each of these moments is encoded. With two backdrops that makes eight passes.

@@ -12,11 +12,12 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from calibration.examples import Example
 from calibration.teaching import teach
 from station.database import Database
+from wildsign.appearance import Appearance
 from wildsign.bundle import Bundle
 from wildsign.errors import WildsignError
 from wildsign.messages import decode_features
 from wildsign.model import Features
-from wildsign.species import Appearance, SpeciesSet
+from wildsign.species import SpeciesSet
 
 INBOX_LIMIT = 500  # the newest unknowns; older ones move up as these are named
 GROUP_COSINE = 0.35  # the least mean likeness within a group

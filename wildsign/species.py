@@ -2,22 +2,24 @@
 
 import hashlib
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 
 from wildsign.agreement import Floats, ScoreName, agreement_score, whitened_score
+from wildsign.appearance import Appearance
 from wildsign.errors import NewerFormatError, WildsignError
 from wildsign.labels import NOT_SPECIES
 from wildsign.messages import ID_DIGITS, Name, Outcome, loose_fields
 from wildsign.model import HEAD_CAPACITY, Features, Model, Whitening, unit_length
 from wildsign.storage import sealed, unsealed
 
-FORMAT = 1
+FORMAT = 2
 
 # Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
 CENTRING = 0.5  # the share of the mean prototype that is taken off before the cosine
@@ -26,16 +28,8 @@ ANIMAL_MARGIN = -0.2  # below it an animal is plain to see, even one that kept i
 PERSON_MARGIN = 0.2
 USUAL_CHANGE = 0.35  # more than this speaks for an animal, and less against
 NO_CHANGE = 0.15  # wind and shadows stay under it
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Appearance:
-    """What the encoder made of one visit."""
-
-    features: Features
-    logits: Features | None = None  # None: apply the species set's last layer
-    change: float | None = None  # 1 - cosine to the same patch without the animal; None for a single photo
-    cropped: bool = False
+FOCUS = 3.0  # how steeply a look's weight falls with its margin for empty
+LEAST_LIKENESS, MOST_LIKENESS = 0.5, 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +49,8 @@ class Rules(BaseModel, frozen=True):
     model: str = ""
     names: list[Name]
     score: ScoreName
+    # Each species' usual cosine to its prototype, over that of all. Format 1 has none, which counts as 1.
+    likeness: list[Annotated[float, Field(ge=LEAST_LIKENESS, le=MOST_LIKENESS)]] = []
     false_unknown_rate: float = 0
     threshold: float = -1
     whole_frame_threshold: float = -1  # for a visit that gave nothing to crop to
@@ -72,14 +68,19 @@ class SpeciesSet:
     gate: Features  # margins for empty, person and vehicle
     whitening: Whitening  # the model's, so it does not travel with the set
 
-    def logits(self, features: Features) -> Features:
-        return _apply(self.head, features)
+    def focused(self, seen: Appearance) -> tuple[Features, Features]:
+        """Features and logits in which the looks that missed the animal count for less."""
+        if seen.looks and len(seen.looks.weights) > 1:
+            empty = _apply(self.gate, seen.looks.features)[:, 0]
+            weights = seen.looks.weights / (1 + np.exp(np.minimum(FOCUS * empty, 30)))
+            seen = Appearance.of(replace(seen.looks, weights=weights), seen.change, seen.cropped)
+        return seen.features, _apply(self.head, seen.features) if seen.logits is None else seen.logits
 
     def scores(self, features: Features, logits: Features, name: ScoreName | None = None) -> Floats:
         if (name or self.rules.score) == "published":
             distances = [np.linalg.norm(features - row.astype(np.float64), axis=-1) for row in self.prototypes]
             return agreement_score(np.stack(distances, -1), logits)
-        return whitened_score(self.directions(features) @ self._prototype_directions.T, logits)
+        return whitened_score(self.directions(features) @ self._yardsticks.T, logits)
 
     def directions(self, features: Features) -> Features:
         """Unit vectors whose cosine says how alike two animals are."""
@@ -91,12 +92,14 @@ class SpeciesSet:
         return centre
 
     @cached_property
-    def _prototype_directions(self) -> Features:
-        return self.directions(self.prototypes)
+    def _yardsticks(self) -> Features:
+        """The prototypes' directions, scaled so that a usual visit of any species measures the same."""
+        return self.directions(self.prototypes) / np.array(self.rules.likeness or [1], np.float32)[:, None]
 
     def judge(self, seen: Appearance, threshold: float | None = None) -> Verdict:
-        logits = self.logits(seen.features) if seen.logits is None else seen.logits
-        score = float(self.scores(seen.features, logits))
+        features, logits = self.focused(seen)
+        score = float(self.scores(features, logits))
+        # The gate chose the focus, so it judges the plain mean, or every empty visit would look less so.
         empty, person, vehicle = _apply(self.gate, seen.features)
         change = USUAL_CHANGE if seen.change is None else seen.change
         rules = self.rules
@@ -141,7 +144,8 @@ class SpeciesSet:
         count, width = len(rules.names), model.width
         shapes = (count, width), (0 if model.classes else count, width + 1), (len(NOT_SPECIES), width + 1)
         finite = all(np.isfinite(array).all() for array in (prototypes, head, gate))
-        if not (2 <= count <= HEAD_CAPACITY and finite and (prototypes.shape, head.shape, gate.shape) == shapes):
+        fits = (prototypes.shape, head.shape, gate.shape) == shapes and len(rules.likeness) in (0, count)
+        if not (2 <= count <= HEAD_CAPACITY and finite and fits):
             raise WildsignError("The species set does not fit its model: make it again.")
         species = cls(rules, prototypes, head, gate, model.whitening)
         vars(species)["content"] = content  # its id must not depend on how this release would write it

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,9 +7,10 @@ import pytest
 
 from calibration.examples import Example, capped, pack, unpack
 from calibration.fitting import fit_whitening
+from calibration.rivals import Training, fit_rivals, stacked
 from calibration.threshold import calibrate_species, conformal_threshold, estimate_catch_rate, require_enough
+from wildsign.appearance import Appearance, Looks
 from wildsign.errors import WildsignError
-from wildsign.species import Appearance
 
 WIDTH = 48
 CENTRES = dict(
@@ -20,16 +22,13 @@ CENTRES = dict(
 )
 
 
-def visits(random, labels, count, site="", shift=0.0):
+def visits(random, labels, count, site="", shift=0.0, spread=0.7):
     made = []
     for label in labels:
         for _ in range(count):
-            looks = (CENTRES[label] + shift + random.normal(0, 0.7, WIDTH) + random.normal(0, 0.5, (3, WIDTH))).astype(
-                np.float32
-            )
-            made.append(
-                Example(label, Appearance(looks.mean(0)), site, looks=looks, look_weights=np.full(3, 1 / 3, np.float32))
-            )
+            animal = CENTRES[label] + shift + random.normal(0, spread, WIDTH)
+            looks = np.float32(animal + random.normal(0, 0.5, (3, WIDTH)))
+            made.append(Example(label, Appearance.of(Looks(looks, np.ones(3, np.float32)), None, False), site))
     return made
 
 
@@ -88,3 +87,47 @@ def test_a_capped_teaching_set_still_stands_for_every_visit():
     random = np.random.default_rng(4)
     kept = unpack(pack(capped(visits(random, "a", 50) + visits(random, "b", 5), limit=10)))
     assert Counter((one.label, one.weight) for one in kept) == {("a", 5): 10, ("b", 1): 5}
+
+
+def test_a_species_that_varies_more_is_allowed_for():
+    random = np.random.default_rng(5)
+    species = calibrated(visits(random, "ab", 40) + visits(random, "c", 40, spread=1.3)).species
+    steady, varied = visits(random, "a", 200), visits(random, "c", 200, spread=1.3)
+
+    def gap(species):
+        first, second = (np.median([species.judge(one.seen).score for one in group]) for group in (steady, varied))
+        return first - second
+
+    unallowed = replace(species, rules=species.rules.model_copy(update={"likeness": []}))
+    assert abs(gap(species)) < gap(unallowed) / 2
+
+
+def test_looks_that_missed_the_animal_do_not_make_it_unknown():
+    random = np.random.default_rng(6)
+    calibration = calibrated(visits(random, ["a", "b", "c", "empty"], 40))
+    half_missed = []
+    for animal, ground in zip(visits(random, "a", 50), visits(random, ["empty"], 50), strict=True):
+        looks = Looks(np.stack([animal.seen.features, ground.seen.features]), np.ones(2, np.float32))
+        half_missed.append(Example("a", Appearance.of(looks, change=1, cropped=True)))
+    plain_means = [replace(one, seen=replace(one.seen, looks=None)) for one in half_missed]
+    assert share_unknown(calibration, half_missed) < share_unknown(calibration, plain_means) / 2
+
+
+def test_the_logits_of_ones_own_head_are_focused_too():
+    species = calibrated(visits(np.random.default_rng(7), ["a", "b", "c", "empty"], 40)).species
+    features, logits = np.float32([CENTRES["a"], CENTRES["empty"]]), np.float32([[1, 0, 0], [0, 2, 0]])
+    seen = Appearance.of(Looks(features, np.ones(2, np.float32), logits), change=1, cropped=True)
+    assert (seen.logits.argmax(), species.judge(seen).nearest) == (1, "a")
+
+
+@pytest.mark.parametrize("name", ["MaxSoftmax", "Temperature scaling", "PostMax", "ViM", "GROOD", "NNGuide"])
+def test_a_rival_scores_a_known_species_above_a_stranger(name):
+    random = np.random.default_rng(8)
+    calibration = calibrated(visits(random, "abc", 40))
+    species = calibration.species
+    score = fit_rivals(Training.of(species, calibration.examples))[name]
+    others = visits(random, "a", 50, shift=species.prototypes.mean(0) - CENTRES["a"] + CENTRES["d"])
+    known, strange = (
+        score(*stacked(species, [one.seen for one in some])) for some in (visits(random, "a", 50), blends)
+    )
+    assert np.median(known) > np.median(strange)

@@ -76,7 +76,7 @@ def test_a_group_can_be_named_nothing(desk):
 
 
 def test_twenty_species_of_the_default_encoder_fit_100_kb(bundle):
-    rules = {"names": ["x" * 64] * 20, "typical_scores": [1 / 3] * TYPICALITY_STEPS}
+    rules = {"names": ["x" * 64] * 20, "likeness": [1.234] * 20, "typical_scores": [1 / 3] * TYPICALITY_STEPS}
     arrays = {"prototypes": np.ones((20, 768)), "head": np.ones((20, 769)), "gate": np.ones((3, 769))}
     largest = replace(bundle.species, rules=bundle.species.rules.model_copy(update=rules), **arrays)
     assert len(as_update(largest.content)) < 100_000

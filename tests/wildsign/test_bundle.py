@@ -1,10 +1,15 @@
+import hashlib
 import json
 import shutil
 
+import numpy as np
 import pytest
+import safetensors.numpy
 
+from wildsign.appearance import Appearance
 from wildsign.bundle import load_bundle, save_bundle
 from wildsign.errors import WildsignError
+from wildsign.species import SpeciesSet
 
 
 @pytest.fixture
@@ -42,3 +47,13 @@ def test_a_bundle_replaces_a_bundle_but_never_a_users_files(copy, bundle):
     (copy / "holiday.jpg").touch()
     with pytest.raises(WildsignError, match="other than a bundle"):
         save_bundle(copy, bundle.model, bundle.species, b"")
+
+
+def test_a_species_set_of_format_1_opens_with_its_id_and_treats_its_species_alike(bundle):
+    arrays = safetensors.numpy.load(bundle.species.content)
+    rules = bundle.species.rules.model_copy(update={"format": 1}).model_dump_json(exclude={"likeness"})
+    content = safetensors.numpy.save({**arrays, "rules": np.frombuffer(rules.encode(), np.uint8)})
+    species = SpeciesSet.from_bytes(content, bundle.model)
+    assert species.id == hashlib.sha256(content).hexdigest()[:12]
+    verdicts = [species.judge(Appearance(prototype)) for prototype in species.prototypes]
+    assert [(one.species, round(one.score, 3)) for one in verdicts] == [(name, 1) for name in species.rules.names]
