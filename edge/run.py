@@ -144,9 +144,9 @@ class _Watch:
 def _replay_video(unit: Unit, path: Path, stop: threading.Event) -> None:
     began, watch = uptime(), _Watch(unit)
 
-    def go_on(seconds: float) -> bool:
+    def go_on(seconds: float, between_visits: bool) -> bool:
         watch.extend(began + seconds)
-        unit.tick(between_visits=False)
+        unit.tick(between_visits)
         return not stop.is_set()
 
     _report_all(unit, video_visits(unit.recogniser, path, go_on), began)
@@ -154,7 +154,7 @@ def _replay_video(unit: Unit, path: Path, stop: threading.Event) -> None:
 
 
 def _replay_photos(unit: Unit, bursts: list[Burst], stop: threading.Event, intake: Intake | None = None) -> None:
-    for burst, visit in zip(bursts, photo_visits(unit.recogniser, bursts), strict=True):
+    for burst, visit in zip(bursts, _judged_by_the_newest_set(unit, bursts), strict=True):
         if stop.is_set():
             return
         damaged = [photo for photo in burst if visit.damaged.get(photo.name, BLIND) != BLIND]
@@ -164,8 +164,21 @@ def _replay_photos(unit: Unit, bursts: list[Burst], stop: threading.Event, intak
             unit.report(visit, unit.clock.stamp_photo(visit.time))
             if intake and not unit.outbox.unsaved:
                 intake.record(burst)
-        unit.tick(between_visits=False)  # other threads are in the middle of theirs
     _report_spans(unit, bursts)
+
+
+def _judged_by_the_newest_set(unit: Unit, bursts: list[Burst]) -> Iterator[Visit]:
+    """Several visits are under way at once, so an update stops them, and they begin again with it."""
+    done = 0
+    while done < len(bursts):
+        unit.tick()
+        with closing(photo_visits(unit.recogniser, bursts[done:])) as visits:
+            for visit in visits:
+                yield visit
+                done += 1
+                unit.tick(between_visits=False)
+                if unit.update_waiting:
+                    break
 
 
 def _report_spans(unit: Unit, bursts: list[Burst]) -> None:

@@ -1,6 +1,6 @@
 """Visits from files: PHOTOS, or a video."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -35,17 +35,17 @@ def classify(bundle: str | Path, photos: str | Path, backend: BackendName = "aut
             yield from revised.values()
 
 
-def photo_visits(recogniser: Recogniser, bursts: list[Burst]) -> Iterator[Visit]:
+def photo_visits(recogniser: Recogniser, bursts: list[Burst]) -> Generator[Visit, None, None]:
     return in_parallel(partial(judge_burst, recogniser), bursts, recogniser.backend.workers)
 
 
 def video_visits(
-    recogniser: Recogniser, path: Path, go_on: Callable[[float], bool] = lambda _: True
+    recogniser: Recogniser, path: Path, go_on: Callable[[float, bool], bool] = lambda *_: True
 ) -> Iterator[Visit]:
-    """Every revision of every visit. `go_on` is told how far the video has come, and can end it."""
+    """Every revision of every visit. `go_on` hears the video's time and whether no visit is open, and can end it."""
     watcher = Watcher(recogniser)
     for seconds, frame in video_frames(path):
-        if not go_on(seconds):
+        if not go_on(seconds, not watcher.deciding):
             break
         yield from watcher.see(frame, seconds)
     yield from watcher.interrupt()

@@ -121,9 +121,13 @@ class Unit:
             self._camera_fault = fault
             self.courier.send_health()
 
+    @property
+    def update_waiting(self) -> bool:
+        return self.recogniser.species is not self._updates.species
+
     def tick(self, between_visits: bool = True) -> None:
         """Call it from the loop that does the work, so that the watchdog is fed by real progress only."""
-        if between_visits and self.recogniser.species is not self._updates.species:
+        if between_visits and self.update_waiting:
             self.recogniser.use(self._updates.species)
             self.courier.send_health()
         now = time.monotonic()

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,10 +17,12 @@ from edge.clock import uptime
 from edge.unit import Unit
 from edge.updates import Updates
 from edge.visits import Visit
-from tests.support.films import Film
+from tests.support.films import Film, write_video
 from tests.support.processes import Mosquitto, Radio, eventually, fetch
 from tests.support.records import alert, id_of, letter, unit_settings
-from wildsign.species import Verdict
+from wildsign.demo.scenes import draw_photos
+from wildsign.listings import read_unlabelled
+from wildsign.species import Verdict, as_update
 
 NOISE = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
 
@@ -36,6 +39,7 @@ def start_unit(bundle, recogniser, tmp_path):
     yield start
     for unit in started:
         unit.close()
+    recogniser.use(bundle.species)
 
 
 @pytest.fixture
@@ -214,3 +218,34 @@ def test_the_watchdog_is_fed_only_while_the_courier_also_lives(start_unit, monke
         unit.tick()
         with pytest.raises(BlockingIOError):
             systemd.recv(99)
+
+
+def teach_after_the_first_alert(unit, monkeypatch):
+    """Returns the alerts' species as they come. The update renames every species, and drops the first."""
+    old, report, named = unit.recogniser.species, unit.report, []
+    rules = {"names": [name.upper() for name in old.rules.names[1:]], "likeness": old.rules.likeness[1:]}
+    new = replace(old, rules=old.rules.model_copy(update=rules), prototypes=old.prototypes[1:], head=old.head[1:])
+
+    def report_and_teach(visit, stamp):
+        report(visit, stamp)
+        named.append(visit.verdict.species)
+        unit._receive_update(as_update(new.content))
+
+    monkeypatch.setattr(unit, "report", report_and_teach)
+    return named
+
+
+def test_an_update_counts_from_the_next_visit_in_a_folder(start_unit, monkeypatch, tmp_path):
+    unit = start_unit()
+    named = teach_after_the_first_alert(unit, monkeypatch)
+    bursts = read_unlabelled(draw_photos(tmp_path / "card", {"deer": 2, "fox": 2}, seed=1))
+    run._replay_photos(unit, bursts, threading.Event())
+    assert named == ["deer", "DEER", "FOX", "FOX"]
+
+
+def test_an_update_counts_from_the_next_visit_in_a_video(start_unit, monkeypatch, tmp_path):
+    unit, film = start_unit(), Film()
+    named = teach_after_the_first_alert(unit, monkeypatch)
+    frames = [*film.still(2), *film.walk("deer", 3), *film.still(8), *film.walk("deer", 3), *film.still(1)]
+    run._replay_video(unit, write_video(tmp_path / "film.avi", frames), threading.Event())
+    assert named == ["deer", "deer", "DEER", "DEER"]  # each is announced early, then decided
