@@ -31,23 +31,26 @@ GATE_PENALTY = 0.1
 LIKENESS_TRUST = 0.75  # the share of a species' measured difference in likeness that is allowed for
 TRUE_LOGIT = 4.0  # what the head gives a training visit's own species, on average
 CLEAN_BACKDROP_CHANGE = 0.4  # a backdrop that differs less may still hold the animal
+ROWS_AT_ONCE = 2000  # visits, which keeps temporary arrays small
 
 
 def fit_species(
     examples: Sequence[Example], names: Sequence[str], score: ScoreName, whitening: Whitening
 ) -> SpeciesSet:
     """A species set that has no threshold yet. Examples that carry logits come from the user's own head."""
+    gate = _fit_gate(examples)  # first, so that its copies of the features are gone before the next are made
     index = {name: number for number, name in enumerate(names)}
     animals = [example for example in examples if example.label in index]
     features = np.stack([example.seen.features for example in animals])
     classes = np.array([index[example.label] for example in animals])
     prototypes = np.stack([features[classes == number].mean(0) for number in range(len(names))])
     centre = CENTRING * prototypes.mean(0)
-    whitened = whitening(features - centre)
+    for rows in np.array_split(features, len(features) // ROWS_AT_ONCE + 1):
+        rows[:] = whitening(rows - centre)
 
     head = np.zeros((0, features.shape[1] + 1), np.float32)
     if animals[0].seen.logits is None:
-        head = _ridge(whitened, classes, HEAD_PENALTY)
+        head = _ridge(features, classes, HEAD_PENALTY)
         head[:, :-1] = whitening(head[:, :-1])  # it is symmetric, so this folds it into the layer
         head[:, -1] -= head[:, :-1] @ centre
         own_logits = (prototypes * head[:, :-1]).sum(1) + head[:, -1]
@@ -55,10 +58,10 @@ def fit_species(
     rules = Rules(
         names=list(names),
         score=score,
-        likeness=_likeness([whitened[classes == number] for number in range(len(names))]),
+        likeness=_likeness(features, classes),
         recognises_people=any(one.label == PERSON for one in examples),
     )
-    return SpeciesSet(rules, _half(prototypes), _half(head), _half(_fit_gate(examples)), whitening)
+    return SpeciesSet(rules, _half(prototypes), _half(head), _half(gate), whitening)
 
 
 def fit_whitening(examples: Sequence[Example]) -> Whitening:
@@ -81,9 +84,10 @@ def fit_whitening(examples: Sequence[Example]) -> Whitening:
     return Whitening(directions, (1 - kept).astype(np.float32))
 
 
-def _likeness(groups: Sequence[Features]) -> list[float]:
+def _likeness(features: Features, classes: NDArray[np.int_]) -> list[float]:
     """A species that varies much, or is known from few visits, lies further from its prototype on every visit."""
-    counts = np.array([len(visits) for visits in groups])
+    counts = np.bincount(classes)
+    groups = (features[classes == number][:: count // ROWS_AT_ONCE + 1] for number, count in enumerate(counts))
     usual = np.array([np.median(similarity(visits, visits.sum(0) - visits)) for visits in groups])
     overall = usual[counts > 1].sum() / max((counts > 1).sum(), 1)
     trust = LIKENESS_TRUST * (counts - 1) / (counts + 1)

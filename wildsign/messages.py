@@ -1,4 +1,4 @@
-"""What units and the station say to each other. docs/messages.md describes each topic."""
+"""What units and the station say to each other. docs/formats.md describes each topic."""
 
 import json
 import re

@@ -21,7 +21,7 @@ from wildsign.storage import sealed, unsealed
 
 FORMAT = 2
 
-# Chosen by leaving species out within training visits (benchmarks/accuracy.py --inner).
+# Chosen by leaving species out within training visits (--inner in benchmarks/accuracy.py and teaching.py).
 CENTRING = 0.5  # the share of the mean prototype that is taken off before the cosine
 EMPTY_MARGIN = 0.4  # well above 0, because an unfamiliar animal lies between the known ones and the empties
 ANIMAL_MARGIN = -0.2  # below it an animal is plain to see, even one that kept its place through a whole burst

@@ -127,7 +127,6 @@ def test_a_rival_scores_a_known_species_above_a_stranger(name):
     species = calibration.species
     score = fit_rivals(Training.of(species, calibration.examples))[name]
     others = visits(random, "a", 50, shift=species.prototypes.mean(0) - CENTRES["a"] + CENTRES["d"])
-    known, strange = (
-        score(*stacked(species, [one.seen for one in some])) for some in (visits(random, "a", 50), blends)
-    )
+    own = visits(random, "a", 50)
+    known, strange = (score(*stacked(species, [one.seen for one in some])) for some in (own, others))
     assert np.median(known) > np.median(strange)
