@@ -105,8 +105,7 @@ def inner(model, visits):
 
 def purity(name, model, visits):
     """With half the species unknown, how well the inbox sorts their visits."""
-    counts = Counter(map(label_of, visits.values()))
-    species = sorted(label for label in counts if label != "empty" and counts[label] >= 5)
+    species = sorted(in_order(visits)[0])
     pure, gathered, total = 0, 0, 0
     for known in (species[::2], species[1::2]):
         fitted = fit(model, [visit for visit in visits.values() if label_of(visit) in (*known, "empty")])[1].species

@@ -117,8 +117,7 @@ def latency_of(recogniser: Recogniser) -> float:
 
 
 def _link(settings: UnitSettings) -> Iterator[Finding]:
-    stamp = Clock(settings.timezone).stamp()
-    alert = Alert(**stamp, id=str(uuid.uuid4()), revision=0, unit=settings.unit, outcome="empty", test=True)
+    alert = Alert.for_test(settings.unit, str(uuid.uuid4()), Clock(settings.timezone).stamp())
     answered = threading.Event()
 
     def on_message(_: str, payload: bytes, __: bool) -> None:

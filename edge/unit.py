@@ -54,10 +54,13 @@ class Unit:
         verdict = visit.verdict
         if verdict.outcome == "empty" and visit.revision == 0:
             return
+        photo = b""
+        with suppress(OSError):
+            photo = visit.source.read_bytes() if visit.source else b""
         self.outbox.counters["sequence"] += 1
         alert = Alert(
             **stamp,
-            id=visit.id or self._id_of_photos(visit),
+            id=visit.id or self._id_of_photos(visit, photo),
             revision=visit.revision,
             unit=self.settings.unit,
             outcome=verdict.outcome,
@@ -85,7 +88,7 @@ class Unit:
         self.courier.wake()
         log.info("Alert %s: %s.", alert.id, verdict.species or verdict.outcome)
         if visit.frame is not None:
-            self._keep_evidence(visit, alert.id, unknown)
+            self._keep_evidence(visit, photo, alert.id, unknown)
         self._hold_quota()
 
     def report_effort(self, effort_id: str, start: Stamp, duration: float, camera: str = "") -> None:
@@ -104,14 +107,7 @@ class Unit:
 
     def ask_for_an_answer(self) -> None:
         """Queue an alert that the station acknowledges and does not count."""
-        alert = Alert(
-            **self.clock.stamp(),
-            id=str(uuid.UUID(int=0)),
-            revision=0,
-            unit=self.settings.unit,
-            outcome="empty",
-            test=True,
-        )
+        alert = Alert.for_test(self.settings.unit, str(uuid.UUID(int=0)), self.clock.stamp())
         self.outbox.put([Letter("alerts", alert.id, 0, Priority.ALERT, alert.encode())])
         self.courier.wake()
 
@@ -140,18 +136,16 @@ class Unit:
             if self.outbox.fault and board.free_megabytes(self.settings.state) * 1e6 < ROOM_BYTES:
                 self._evidence.drop(ROOM_BYTES, unknown=False) or self._evidence.drop(ROOM_BYTES, unknown=True)
 
-    def _id_of_photos(self, visit: Visit) -> str:
+    def _id_of_photos(self, visit: Visit, photo: bytes) -> str:
         """The same photos always get the same id, so that reading them again adds no second sighting."""
-        content = 0
-        with suppress(OSError):
-            content = zlib.crc32(visit.source.read_bytes()) if visit.source else 0
-        return str(uuid.uuid5(uuid.NAMESPACE_URL, ascii((self.settings.unit, visit.camera, visit.files[0], content))))
+        identity = self.settings.unit, visit.camera, visit.files[0], zlib.crc32(photo)
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(identity)))
 
-    def _keep_evidence(self, visit: Visit, alert_id: str, unknown: bool) -> None:
+    def _keep_evidence(self, visit: Visit, photo: bytes, alert_id: str, unknown: bool) -> None:
         with suppress(OSError):
-            if visit.source:
-                self._evidence.keep(alert_id + visit.source.suffix.lower(), visit.source.read_bytes(), unknown)
-            elif visit.frame is not None:
+            if visit.source and photo:
+                self._evidence.keep(alert_id + visit.source.suffix.lower(), photo, unknown)
+            elif not visit.source and visit.frame is not None:
                 self._evidence.keep(f"{alert_id}.jpg", to_jpeg(visit.frame), unknown)
 
     def _hold_quota(self) -> None:

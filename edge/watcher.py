@@ -56,7 +56,10 @@ class _Stay:
     best: tuple[Pixels, Change] | None = None
     backdrop: Backdrop | None = None
     announced: Visit | None = None
-    decided: bool = False
+
+    @property
+    def decided(self) -> bool:
+        return not self.due
 
 
 class Watcher:
@@ -137,7 +140,7 @@ class Watcher:
 
     def _decide(self, stay: _Stay) -> Iterator[Visit]:
         self._look(stay)
-        stay.decided, stay.due = True, []
+        stay.due = []
         if not stay.looks:
             return
         verdict, seen = self._judge(stay, new_backdrop=True)

@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Mapping
 from datetime import datetime, timezone
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -103,7 +104,11 @@ class Alert(Stamped):
     duration: Seconds = 0
     species_set: Name = ""
     sequence: Count = 0
-    test: bool = False  # from `wildsign doctor`: acknowledged, never stored
+    test: bool = False  # acknowledged, never stored
+
+    @classmethod
+    def for_test(cls, unit: str, alert_id: str, stamp: Mapping[str, Any]) -> "Alert":
+        return cls(**stamp, id=alert_id, revision=0, unit=unit, outcome="empty", test=True)
 
     @model_validator(mode="after")
     def _only_known_has_a_species(self) -> "Alert":
