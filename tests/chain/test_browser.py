@@ -9,11 +9,12 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @pytest.fixture
-def page():
+def page(processes):
+    """Depends on `processes` so that it closes first: a page still fetches its icon and updates after it loads."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=needs("chromium"), args=QUIET)
         page, errors = browser.new_page(), []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("console", lambda message: message.type == "error" and errors.append((message.text, message.location)))
         expect.set_options(timeout=30_000)
         yield page
         browser.close()
