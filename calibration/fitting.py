@@ -30,6 +30,8 @@ HEAD_PENALTY = 0.3
 GATE_PENALTY = 0.1
 LIKENESS_TRUST = 0.75  # the share of a species' measured difference in likeness that is allowed for
 TRUE_LOGIT = 4.0  # what the head gives a training visit's own species, on average
+SHARPNESS = 4.0  # the published score does best with a soft head, and the whitened one with a decided one
+FOCUS = 3.0  # a look that is plainly empty then counts a twentieth as much as one of a plain animal
 CLEAN_BACKDROP_CHANGE = 0.4  # a backdrop that differs less may still hold the animal
 ROWS_AT_ONCE = 2000  # visits, which keeps temporary arrays small
 
@@ -59,6 +61,8 @@ def fit_species(
         names=list(names),
         score=score,
         likeness=_likeness(features, classes),
+        sharpness=SHARPNESS,
+        focus=FOCUS,
         recognises_people=any(one.label == PERSON for one in examples),
     )
     return SpeciesSet(rules, _half(prototypes), _half(head), _half(gate), whitening)

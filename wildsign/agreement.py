@@ -12,7 +12,6 @@ Floats = NDArray[np.float64]
 ScoreName = Literal["published", "whitened"]
 
 EPSILON = 1e-8
-SHARPNESS = 4.0  # the published score does best with a soft head, and the whitened one with a decided one
 
 
 def agreement_score(distances: ArrayLike, logits: ArrayLike) -> Floats:
@@ -36,7 +35,7 @@ def agreement_score(distances: ArrayLike, logits: ArrayLike) -> Floats:
 
 def whitened_score(closeness: NDArray[np.float32], logits: ArrayLike) -> Floats:
     """The closeness to each prototype, averaged by the head's belief in its species."""
-    score: Floats = (softmax(SHARPNESS * np.asarray(logits, np.float64)) * closeness).sum(-1)
+    score: Floats = (softmax(np.asarray(logits, np.float64)) * closeness).sum(-1)
     return score
 
 

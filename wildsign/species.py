@@ -28,8 +28,10 @@ ANIMAL_MARGIN = -0.2  # below it an animal is plain to see, even one that kept i
 PERSON_MARGIN = 0.2
 USUAL_CHANGE = 0.35  # more than this speaks for an animal, and less against
 NO_CHANGE = 0.15  # wind and shadows stay under it
-FOCUS = 3.0  # how steeply a look's weight falls with its margin for empty
 LEAST_LIKENESS, MOST_LIKENESS = 0.5, 2.0
+
+Likeness = Annotated[float, Field(ge=LEAST_LIKENESS, le=MOST_LIKENESS)]
+Steepness = Annotated[float, Field(ge=0, le=100)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +51,10 @@ class Rules(BaseModel, frozen=True):
     model: str = ""
     names: list[Name]
     score: ScoreName
-    # Each species' usual cosine to its prototype, over that of all. Format 1 has none, which counts as 1.
-    likeness: list[Annotated[float, Field(ge=LEAST_LIKENESS, le=MOST_LIKENESS)]] = []
+    # A threshold holds only for the score that it was set on, so these travel with it. Format 1 has their defaults.
+    likeness: list[Likeness] = []  # each species' usual cosine to its prototype, over that of all
+    sharpness: Steepness = 1  # multiplies the logits in the whitened score
+    focus: Steepness = 0  # how steeply a look's weight falls with its margin for empty
     false_unknown_rate: float = 0
     threshold: float = -1
     whole_frame_threshold: float = -1  # for a visit that gave nothing to crop to
@@ -72,7 +76,7 @@ class SpeciesSet:
         """Features and logits in which the looks that missed the animal count for less."""
         if seen.looks and len(seen.looks.weights) > 1:
             empty = _apply(self.gate, seen.looks.features)[:, 0]
-            weights = seen.looks.weights / (1 + np.exp(np.minimum(FOCUS * empty, 30)))
+            weights = seen.looks.weights / (1 + np.exp(np.minimum(self.rules.focus * empty, 30)))
             seen = Appearance.of(replace(seen.looks, weights=weights), seen.change, seen.cropped)
         return seen.features, _apply(self.head, seen.features) if seen.logits is None else seen.logits
 
@@ -80,7 +84,7 @@ class SpeciesSet:
         if (name or self.rules.score) == "published":
             distances = [np.linalg.norm(features - row.astype(np.float64), axis=-1) for row in self.prototypes]
             return agreement_score(np.stack(distances, -1), logits)
-        return whitened_score(self.directions(features) @ self._yardsticks.T, logits)
+        return whitened_score(self.directions(features) @ self._yardsticks.T, self.rules.sharpness * logits)
 
     def directions(self, features: Features) -> Features:
         """Unit vectors whose cosine says how alike two animals are."""

@@ -28,6 +28,7 @@ def test_an_update_is_used_at_once_and_after_a_restart(bundle, tmp_path):
         (lambda species: as_update(variant(species, format=FORMAT + 1).content), "upgrade"),
         (lambda species: as_update(variant(species, likeness=[1, 1]).content), "does not fit"),
         (lambda species: as_update(variant(species, likeness=[1, 1, 0]).content), "damaged"),
+        (lambda species: as_update(variant(species, focus=-1).content), "damaged"),
         (lambda species: as_update(replace(species, head=species.head[:1]).content), "does not fit"),
         (lambda species: as_update(replace(species, head=species.head * float("nan")).content), "does not fit"),
     ],

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from wildsign.appearance import Appearance
+from wildsign.agreement import softmax
+from wildsign.appearance import Appearance, Looks
 from wildsign.bundle import load_bundle, save_bundle
 from wildsign.errors import WildsignError
 from wildsign.species import SpeciesSet
@@ -49,11 +50,14 @@ def test_a_bundle_replaces_a_bundle_but_never_a_users_files(copy, bundle):
         save_bundle(copy, bundle.model, bundle.species, b"")
 
 
-def test_a_species_set_of_format_1_opens_with_its_id_and_treats_its_species_alike(bundle):
+def test_a_species_set_of_format_1_keeps_its_id_and_the_score_that_its_threshold_was_set_for(bundle):
     arrays = safetensors.numpy.load(bundle.species.content)
-    rules = bundle.species.rules.model_copy(update={"format": 1}).model_dump_json(exclude={"likeness"})
-    content = safetensors.numpy.save({**arrays, "rules": np.frombuffer(rules.encode(), np.uint8)})
+    rules = {"format": 1, "model": bundle.model.id, "names": bundle.species.rules.names, "score": "whitened"}
+    content = safetensors.numpy.save({**arrays, "rules": np.frombuffer(json.dumps(rules).encode(), np.uint8)})
     species = SpeciesSet.from_bytes(content, bundle.model)
     assert species.id == hashlib.sha256(content).hexdigest()[:12]
-    verdicts = [species.judge(Appearance(prototype)) for prototype in species.prototypes]
-    assert [(one.species, round(one.score, 3)) for one in verdicts] == [(name, 1) for name in species.rules.names]
+
+    seen = Appearance.of(Looks(species.prototypes[:2], np.float32([3, 2])), change=1, cropped=True)
+    belief = softmax(species.head[:, :-1] @ seen.features + species.head[:, -1])
+    cosines = species.directions(species.prototypes) @ species.directions(seen.features)
+    assert species.judge(seen).score == pytest.approx(belief @ cosines, abs=1e-5)
