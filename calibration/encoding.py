@@ -22,7 +22,7 @@ from wildsign.model import Model
 from wildsign.photos import Box, Burst
 from wildsign.storage import cache_folder, open_database
 
-PIPELINE_VERSION = 1  # raise it when motion, crops or pooling change, so that cached features are not used
+PIPELINE_VERSION = 2  # raise it when motion, crops or pooling change, so that cached features are not used
 _SCHEMA = "CREATE TABLE visits (key BLOB PRIMARY KEY, example BLOB, notes TEXT)"
 
 
