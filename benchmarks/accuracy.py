@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from calibration.commands import DEFAULT_ENCODER
-from calibration.encoding import encode_with
+from calibration.encoding import colour_sample, encode_with
 from calibration.evaluation import judge_all, our_scorers
 from calibration.fitting import fit_whitening
 from calibration.metrics import decisions, separation
@@ -41,7 +41,7 @@ def encode_set(folder, encoder, precision="int8"):
 def encode(model, bursts, precision="int8"):
     with closing(Recogniser(model, None, "cpu", many_visits=True)) as recogniser:
         recogniser.backend = CpuBackend(model, precision, many_visits=True)
-        return encode_with(recogniser, bursts)
+        return encode_with(recogniser, bursts, colour_sample(bursts))
 
 
 def label_of(visit):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from calibration.audit import Audit
-from calibration.encoding import encode_bursts
+from calibration.encoding import colour_sample, encode_bursts
 from calibration.examples import Example, capped, pack
 from calibration.fitting import fit_whitening
 from calibration.models import prepare_model
@@ -39,7 +39,7 @@ def make_bundle(
     bursts = [burst for burst in bursts if burst[0].label not in audit.too_rare]
 
     model = prepare_model(encoder, bursts, classes)
-    encoded = encode_bursts(model, bursts, backend)
+    encoded = encode_bursts(model, bursts, backend, colour_sample(bursts))
     audit.damaged = {name: cause for visit in encoded for name, cause in visit.damaged.items()}
     names = _species_of([visit.example.label for visit in encoded if visit.example], classes, audit, rate)
     usable = [

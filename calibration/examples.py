@@ -23,6 +23,7 @@ class Example:
     weight: float = 1.0  # how many visits it stands for, once the rest were dropped from a teaching set
     backdrop: Features | None = None  # an example of `empty` that nobody had to label
     whole: Appearance | None = None  # the best frame uncropped, as a single photo would be seen
+    colour: Features | None = None  # what the best look's features lose when it is shown in grey
 
 
 def capped(examples: Sequence[Example], limit: int = TEACHING_VISITS) -> list[Example]:
@@ -35,7 +36,8 @@ def capped(examples: Sequence[Example], limit: int = TEACHING_VISITS) -> list[Ex
             kept += group
             continue
         weights = np.array([example.weight for example in group])
-        chosen = np.random.default_rng(0).choice(len(group), limit, replace=False)
+        shuffled = np.random.default_rng(0).permutation(len(group))
+        chosen = sorted(shuffled, key=lambda index: group[index].colour is None)[:limit]  # few have a colour
         scale = weights.sum() / weights[chosen].sum()
         kept += [replace(group[index], weight=group[index].weight * scale) for index in sorted(chosen)]
     return kept
@@ -54,6 +56,7 @@ def pack(examples: Sequence[Example]) -> bytes:
             "look_weights": looks.weights if looks else None,
             "look_logits": looks.logits if looks else None,
             "backdrop": example.backdrop,
+            "colour": example.colour,
             "whole_features": whole.features if whole else None,
             "whole_logits": whole.logits if whole else None,
         }
@@ -77,6 +80,7 @@ def unpack(content: bytes) -> list[Example]:
             weight,
             part.get("backdrop"),
             Appearance(part["whole_features"], part.get("whole_logits")) if "whole_features" in part else None,
+            part.get("colour"),
         )
         for (label, site, weight, change, cropped), part in zip(records, parts, strict=True)
     ]

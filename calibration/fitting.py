@@ -25,6 +25,7 @@ from wildsign.species import (
 # Chosen by leaving species out within training visits (--inner in benchmarks/accuracy.py and teaching.py).
 WHITENING_DIRECTIONS = 256
 WHITENING_CAUTION = 0.45  # the share of the covariance that is taken to be spherical
+COLOUR_SHARE = 0.3  # how much losing colour counts in it, beside the scatter within species
 # Ridge penalties, as shares of the total variance. A looser head slights a species that has few visits.
 HEAD_PENALTY = 0.3
 GATE_PENALTY = 0.1
@@ -69,7 +70,7 @@ def fit_species(
 
 
 def fit_whitening(examples: Sequence[Example]) -> Whitening:
-    """From how single looks scatter around their species' mean. Every species counts alike."""
+    """From how single looks scatter around their species' mean, and how night would move them. Species count alike."""
     by_label = defaultdict(list)
     for example in examples:
         if example.seen.looks and example.label not in NOT_SPECIES:
@@ -78,6 +79,8 @@ def fit_whitening(examples: Sequence[Example]) -> Whitening:
     for group in by_label.values():
         mean = np.mean([features for features, _ in group], axis=0)
         rows += [(looks.features - mean) * np.sqrt(looks.weights / len(group))[:, None] for _, looks in group]
+    if colours := [example.colour for example in examples if example.colour is not None]:
+        rows.append(np.stack(colours) * (COLOUR_SHARE * len(by_label) / len(colours)) ** 0.5)
     scatter = np.concatenate(rows)
     few = len(scatter) < scatter.shape[1]  # then the problem over looks is the smaller one
     variances, vectors = eigh(scatter @ scatter.T if few else scatter.T @ scatter, driver="evd")

@@ -32,7 +32,7 @@ class Viewing:
     """All that was seen in one burst. Without an appearance, none of its photos could be used."""
 
     appearance: Appearance | None = None
-    looks: list[Look] = field(default_factory=list)
+    looks: list[Look] = field(default_factory=list)  # the best photo's is first
     backdrop: Backdrop | None = None
     damaged: dict[str, str] = field(default_factory=dict)
     best: Photo | None = None
@@ -110,9 +110,9 @@ def _view_still(
     for photo in (boxed or photos)[:STILL_LOOKS]:
         box = photo.box if boxed else None
         frame = read(photo, box)
-        viewing.looks.append(recogniser.encode(frame, square_around(box, frame) if box else SCENE))
+        viewing.looks.insert(0, recogniser.encode(frame, square_around(box, frame) if box else SCENE))
         viewing.best, viewing.frame, viewing.box = photo, frame, box
-    if boxed and (region := elsewhere(viewing.looks[-1].region)):
+    if boxed and (region := elsewhere(viewing.looks[0].region)):
         # The unit always has a backdrop, so a boxed photo lends one from its other side.
         viewing.backdrop = Backdrop.of(recogniser.encode(frame, region), viewing.looks)
     viewing.appearance = recogniser.appearance(viewing.looks, viewing.backdrop)

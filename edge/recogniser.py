@@ -11,7 +11,7 @@ from edge.backends.base import BackendError, LastLayer
 from edge.crops import SCENE, crop, square_around
 from edge.motion import Change
 from wildsign.appearance import Appearance, Looks
-from wildsign.images import Pixels, is_infrared
+from wildsign.images import Pixels, is_infrared, without_colour
 from wildsign.labels import NOT_SPECIES
 from wildsign.model import Features, Model, similarity
 from wildsign.photos import Box
@@ -83,7 +83,7 @@ class Recogniser:
         region = square_around(change.box, frame)
         there = [look for look in looks if self.model.crops and look.region.overlap(region) > 0.5]
         if is_infrared(frame) != is_infrared(calm):  # the filter switched, so colour must not count as change
-            frame, calm = (np.repeat(pixels[..., 1:2], 3, axis=2) for pixels in (frame, calm))
+            frame, calm = without_colour(frame), without_colour(calm)
             there = []
         return Backdrop.of(self.encode(calm, region), there or [self.encode(frame, region)])
 

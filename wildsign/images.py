@@ -74,6 +74,10 @@ def to_jpeg(pixels: Pixels, max_bytes: int | None = None) -> bytes:
             image = image.reduce(2)
 
 
+def without_colour(pixels: Pixels) -> Pixels:
+    return np.repeat(pixels[..., 1:2], 3, axis=2)
+
+
 def is_infrared(pixels: Pixels) -> bool:
     """Whether the picture has no colour, as a night camera's has not."""
     step = max(min(pixels.shape[:2]) // 24, 1)

@@ -2,10 +2,12 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from calibration import encoding
+from calibration.examples import unpack
 from edge import classify
 from edge.recogniser import Recogniser
 from tests.support.processes import wildsign
@@ -13,6 +15,7 @@ from wildsign.bundle import load_bundle
 from wildsign.demo.commands import DEMO_ENCODER
 from wildsign.demo.scenes import draw_photos
 from wildsign.listings import read_labelled
+from wildsign.photos import Photo
 
 
 def with_rows(training, tmp_path, edit):
@@ -36,6 +39,18 @@ def test_bad_input_gets_its_cause_and_leaves_no_bundle(training, tmp_path, edit,
     listing = with_rows(training, tmp_path, edit)
     assert cause in wildsign("calibrate", listing, "--out", tmp_path / "bundle", *flags, fails=True).stderr
     assert list(tmp_path.iterdir()) == [listing]
+
+
+def test_the_bundle_keeps_what_colour_adds_to_each_animal(bundle):
+    colours = [example.colour for example in unpack(bundle.teaching_content())]
+    assert sum(colour is not None and colour.any() for colour in colours) == 24
+
+
+def test_few_visits_are_shown_in_grey_and_more_photos_leave_most_of_them():
+    bursts = [(Photo(Path(f"{number}.jpg"), "", "fox" if number % 2 else "empty"),) for number in range(2200)]
+    before, after = encoding.colour_sample(bursts[200:]), encoding.colour_sample(bursts)
+    assert [burst[0].label for burst in after] == ["fox"] * encoding.COLOUR_VISITS
+    assert len(before & after) > 0.8 * len(after)
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -89,6 +89,21 @@ def test_a_capped_teaching_set_still_stands_for_every_visit():
     assert Counter((one.label, one.weight) for one in kept) == {("a", 5): 10, ("b", 1): 5}
 
 
+def test_the_few_visits_with_a_colour_stay_in_a_capped_teaching_set():
+    examples = visits(np.random.default_rng(4), "a", 50)
+    examples[::20] = [replace(one, colour=np.ones(WIDTH, np.float32)) for one in examples[::20]]
+    assert sum(one.colour is not None for one in unpack(pack(capped(examples, limit=5)))) == 3
+
+
+def test_a_species_seen_only_by_day_stays_known_without_its_colour():
+    random = np.random.default_rng(9)
+    colour = np.float32(random.normal(0, 1, WIDTH))
+    by_day, at_night = visits(random, "abc", 40), visits(random, "abc", 40, shift=-colour)
+    prepared = calibrated([replace(one, colour=colour) for one in by_day])
+    assert share_unknown(prepared, at_night) < share_unknown(calibrated(by_day), at_night) / 2
+    assert share_unknown(prepared, visits(random, "d", 40, shift=-colour)) > 0.8
+
+
 def test_a_species_that_varies_more_is_allowed_for():
     random = np.random.default_rng(5)
     species = calibrated(visits(random, "ab", 40) + visits(random, "c", 40, spread=1.3)).species
