@@ -19,7 +19,7 @@ from edge.visits import Visit
 from wildsign.appearance import Appearance
 from wildsign.images import Pixels
 from wildsign.photos import Box
-from wildsign.species import Verdict
+from wildsign.species import USUAL_CHANGE, Verdict
 
 FRAME_SECONDS = 0.2  # frames between are not even converted
 # The clearest frame up to each of these moments is encoded. With two backdrops that makes eight passes.
@@ -181,7 +181,7 @@ class Watcher:
             yield from self._decide(stay)
         if stay.resident:
             self._residents.remove(stay.resident)
-        elif stay.looks and not stay.announced:  # a shadow moves on, and must not blind the ground that it crossed
+        elif _was_wind(stay):
             scene.forgive()
         visit = stay.announced or (stay.resident and stay.resident.visit)
         if visit:
@@ -192,6 +192,11 @@ class Watcher:
                 yield replace(visit, revision=visit.revision + 1, duration=lasted)
         scene.accept()
         self._stay = None
+
+
+def _was_wind(stay: _Stay) -> bool:
+    """Not a shadow, which gets no look, nor the gap that an animal left: neither may blind the ground it crossed."""
+    return bool(stay.backdrop and not stay.announced and stay.backdrop.change < USUAL_CHANGE)
 
 
 def _is_sure(verdict: Verdict) -> bool:

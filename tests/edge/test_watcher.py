@@ -123,6 +123,13 @@ def test_two_animals_of_one_species_are_two_visits(recogniser):
     assert last_words(watch(recogniser, film.still(2), *passing)[0]) == ["badger", "badger"]
 
 
+def test_an_animal_in_the_first_frame_does_not_make_its_trail_count_as_wind(recogniser):
+    film = Film()
+    start = [film.still(0.2, ("deer", 100, 100, 1.0)), film.still(3), film.walk("deer", 3), film.still(8)]
+    heard, _ = watch(recogniser, *start, film.walk("deer", 3), film.still(6))
+    assert last_words([(now, visit) for now, visit in heard if now > 14]) == ["deer"]
+
+
 VERDICTS = [
     Verdict("known", "fox", 1, 0.9),
     Verdict("known", "deer", 1, 0.1),
@@ -142,7 +149,7 @@ def test_whatever_is_seen_revisions_count_up_and_unknown_is_never_taken_up_later
         passes=0,
         model=SimpleNamespace(crops=True),
         look=lambda *_: None,
-        backdrop=lambda *_: True,
+        backdrop=lambda *_: SimpleNamespace(change=0),
         appearance=lambda *_: SimpleNamespace(features=None),
         species=SimpleNamespace(judge=lambda _: next(answers)),
     )
