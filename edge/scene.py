@@ -7,6 +7,7 @@ import numpy as np
 from edge import motion
 from edge.motion import Change, Sketch
 from wildsign.images import Pixels, is_infrared
+from wildsign.photos import Box
 
 ADAPT_SECONDS = 10.0  # the background follows the light at this pace
 FORGIVE_SECONDS = 600.0  # a branch that raised a false alarm is ignored for about this long
@@ -58,9 +59,10 @@ class Scene:
     def movement(self) -> Change | None:
         return self.change_since(self._previous)
 
-    def forgive(self) -> None:
-        """What has stirred lately was no animal, so ignore as much again in those places."""
-        np.maximum(self._restless, 1.5 * self._stirred, out=self._restless)
+    def forgive(self, region: Box) -> None:
+        """What has stirred lately in this region was no animal, so ignore as much again there."""
+        restless = motion.within(self._restless, region)
+        np.maximum(restless, 1.5 * motion.within(self._stirred, region), out=restless)
 
     def accept(self) -> None:
         """Take the present frame as the background, with any animal that rests in it."""

@@ -181,8 +181,9 @@ class Watcher:
             yield from self._decide(stay)
         if stay.resident:
             self._residents.remove(stay.resident)
-        elif _was_wind(stay):
-            scene.forgive()
+        elif stay.backdrop and not stay.announced and stay.backdrop.change < USUAL_CHANGE:
+            # Only the patch that proved to be wind: a shadow, or an animal's leaving, must not blind the trail.
+            scene.forgive(stay.backdrop.without.region)
         visit = stay.announced or (stay.resident and stay.resident.visit)
         if visit:
             lasted = stay.moved_at - (visit.start or 0)
@@ -192,11 +193,6 @@ class Watcher:
                 yield replace(visit, revision=visit.revision + 1, duration=lasted)
         scene.accept()
         self._stay = None
-
-
-def _was_wind(stay: _Stay) -> bool:
-    """Not a shadow, which gets no look, nor the gap that an animal left: neither may blind the ground it crossed."""
-    return bool(stay.backdrop and not stay.announced and stay.backdrop.change < USUAL_CHANGE)
 
 
 def _is_sure(verdict: Verdict) -> bool:

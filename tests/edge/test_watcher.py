@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from edge.scene import Scene
 from edge.watcher import Watcher
 from tests.support.films import Film
+from wildsign.photos import Box
 from wildsign.species import Verdict
 
 
@@ -130,6 +132,16 @@ def test_an_animal_in_the_first_frame_does_not_make_its_trail_count_as_wind(reco
     assert last_words([(now, visit) for now, visit in heard if now > 14]) == ["deer"]
 
 
+def test_wind_in_one_place_does_not_dull_another_that_stirred_with_it():
+    film = Film()
+    scene = Scene(*film.frame())
+    for frame, now in film.still(1, ("fox", 20, 40), ("fox", 400, 260)):
+        scene.see(frame, now)
+    scene.forgive(Box(0, 0, 0.5, 1))
+    assert scene.see(*film.frame(("fox", 20, 40))) is None
+    assert scene.see(*film.frame(("fox", 400, 260))).box.x > 0.5
+
+
 VERDICTS = [
     Verdict("known", "fox", 1, 0.9),
     Verdict("known", "deer", 1, 0.1),
@@ -149,7 +161,7 @@ def test_whatever_is_seen_revisions_count_up_and_unknown_is_never_taken_up_later
         passes=0,
         model=SimpleNamespace(crops=True),
         look=lambda *_: None,
-        backdrop=lambda *_: SimpleNamespace(change=0),
+        backdrop=lambda *_: SimpleNamespace(change=0, without=SimpleNamespace(region=Box(0, 0, 1, 1))),
         appearance=lambda *_: SimpleNamespace(features=None),
         species=SimpleNamespace(judge=lambda _: next(answers)),
     )
