@@ -56,6 +56,7 @@ def test_a_species_set_of_format_1_keeps_its_id_and_the_score_that_its_threshold
     content = safetensors.numpy.save({**arrays, "rules": np.frombuffer(json.dumps(rules).encode(), np.uint8)})
     species = SpeciesSet.from_bytes(content, bundle.model)
     assert species.id == hashlib.sha256(content).hexdigest()[:12]
+    assert [species.judge(Appearance(prototype)).species for prototype in species.prototypes] == species.rules.names
 
     seen = Appearance.of(Looks(species.prototypes[:2], np.float32([3, 2])), change=1, cropped=True)
     belief = softmax(species.head[:, :-1] @ seen.features + species.head[:, -1])
