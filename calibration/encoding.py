@@ -56,7 +56,7 @@ def encode_bursts(
 def encode_with(recogniser: Recogniser, bursts: Sequence[Burst], in_grey: Collection[Burst] = ()) -> list[Encoded]:
     model, lock = recogniser.model, threading.Lock()
     pipeline = PIPELINE_VERSION, model.checksums["fp32"], model.crops, recogniser.backend.name
-    with closing(open_database(cache_folder("features") / "visits.sqlite", _SCHEMA, 1)) as cache:
+    with closing(open_database(cache_folder("features") / "visits.sqlite", _SCHEMA)) as cache:
         cache.execute("PRAGMA synchronous = NORMAL")
 
         def cached(burst: Burst) -> Encoded:

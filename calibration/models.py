@@ -12,14 +12,15 @@ import numpy as np
 import onnxruntime
 
 from edge.crops import SCENE, crop
+from wildsign.demo.scenes import draw_scene
 from wildsign.errors import WildsignError
-from wildsign.images import DamagedPhotoError, Pixels, read_image
-from wildsign.labels import PERSON, checked_name, spellings
+from wildsign.images import Pixels
+from wildsign.labels import checked_name, spellings
 from wildsign.model import CLASSES_KEY, PRECISIONS, Model, Whitening
 from wildsign.photos import Burst
 from wildsign.storage import cache_folder, sha256_of, staged
 
-SAMPLES = 4
+SAMPLES = "fox", "deer", "badger", "heron"
 EXPORT_VERSION = 1  # raise it when the graphs change, so that cached ones are not used
 
 log = logging.getLogger(__name__)
@@ -42,11 +43,11 @@ def prepare_model(encoder: str | Path, bursts: Sequence[Burst], classes: list[st
     identity = sha256_of(encoder) if isinstance(encoder, Path) else encoder
     folder = cache_folder("models") / hashlib.sha256(f"{EXPORT_VERSION} {identity}".encode()).hexdigest()[:16]
     if not _is_intact(folder):
-        _export(encoder, folder, bursts)
+        _export(encoder, folder)
 
     session = _session(folder / "fp32.onnx")
     image, *last_layer = session.get_inputs()
-    samples = _samples(bursts, image.shape[1])
+    samples = _samples(image.shape[1])
     zeros = {given.name: np.zeros(given.shape, np.float32) for given in last_layer}
     outputs = [session.run(["features", "logits"], {"image": sample[None], **zeros}) for sample in samples]
     features, logits = (np.concatenate(part) for part in zip(*outputs, strict=True))
@@ -75,7 +76,7 @@ def _is_intact(folder: Path) -> bool:
         return False
 
 
-def _export(encoder: str | Path, folder: Path, bursts: Sequence[Burst]) -> None:
+def _export(encoder: str | Path, folder: Path) -> None:
     from export.precision import write_fp16, write_int8
 
     log.info("Exporting %s. This happens once.", encoder)
@@ -87,9 +88,9 @@ def _export(encoder: str | Path, folder: Path, bursts: Sequence[Burst]) -> None:
         else:
             from export.encoders import export_named
 
-            export_named(encoder, graph, lambda size: _samples(bursts, size))
+            export_named(encoder, graph, _samples)
         write_fp16(graph, scratch / "fp16.onnx")
-        write_int8(graph, scratch / "int8.onnx", _samples(bursts, _session(graph).get_inputs()[0].shape[1]))
+        write_int8(graph, scratch / "int8.onnx", _samples(_session(graph).get_inputs()[0].shape[1]))
         (scratch / "sha256.json").write_text(json.dumps(_checksums(scratch)))
 
 
@@ -97,17 +98,7 @@ def _session(graph: Path) -> Any:
     return onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
 
 
-def _samples(bursts: Sequence[Burst], size: int) -> Pixels:
-    """A few real pictures from across the set. They travel with the bundle, so none shows a person."""
-    photos = [burst[0] for burst in bursts if burst[0].label != PERSON]
-    samples = []
-    for index in np.random.default_rng(0).permutation(len(photos)):
-        try:
-            samples.append(crop(read_image(photos[index].path, size), SCENE, size))
-        except DamagedPhotoError:
-            continue
-        if len(samples) == SAMPLES:
-            break
-    if not samples:
-        raise WildsignError("None of the photos can be read: check that they are whole JPEG or PNG files.")
-    return np.stack(samples)
+def _samples(size: int) -> Pixels:
+    """Drawn scenes. They travel with the bundle, so a user's photo, which may show anyone, must not be one."""
+    random = np.random.default_rng(0)
+    return np.stack([crop(np.asarray(draw_scene(name, random)), SCENE, size) for name in SAMPLES])

@@ -10,7 +10,6 @@ from wildsign.listings.folder import read_folder
 from wildsign.photos import BURST_GAP, Burst, Photo, group_bursts
 from wildsign.storage import open_database
 
-FORMAT = 1
 SETTLE_SECONDS = 2.0
 _SCHEMA = """
 CREATE TABLE photos (name BLOB PRIMARY KEY, stamp TEXT, done INTEGER) WITHOUT ROWID;
@@ -35,7 +34,7 @@ def _stamp(photo: Photo) -> str | None:
 class Intake:
     def __init__(self, folder: Path, ledger: Path) -> None:
         self._folder = folder
-        self._ledger = open_database(ledger, _SCHEMA, FORMAT)
+        self._ledger = open_database(ledger, _SCHEMA)
         self._stamps: dict[str, str | None] = {}
         self.cameras: set[str] = set()
 

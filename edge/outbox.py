@@ -13,7 +13,6 @@ from typing import NamedTuple
 from wildsign.messages import Kind, Receipt
 from wildsign.storage import is_corruption, open_database, set_aside
 
-FORMAT = 1
 MAX_IN_MEMORY = 20_000  # messages held while the disk takes none
 _SCHEMA = """
 CREATE TABLE messages (kind TEXT, id TEXT, revision INTEGER, priority INTEGER, payload BLOB, UNIQUE (kind, id));
@@ -56,7 +55,7 @@ class Outbox:
     def __init__(self, path: Path, make_room: Callable[[], bool] = lambda: False) -> None:
         self._path, self._make_room = path, make_room
         self._lock = threading.RLock()
-        self._memory = open_database(":memory:", _SCHEMA, FORMAT)
+        self._memory = open_database(":memory:", _SCHEMA)
         self._disk: sqlite3.Connection | None = None
         self._mending = False
         self.counters: Counter[str] = Counter()  # saved with every write
@@ -123,7 +122,7 @@ class Outbox:
         with self._lock:
             while self._disk is None:
                 try:
-                    self._disk = open_database(self._path, _SCHEMA, FORMAT)
+                    self._disk = open_database(self._path, _SCHEMA)
                     self.counters |= Counter(dict(self._disk.execute("SELECT * FROM counters").fetchall()))
                 except sqlite3.Error as error:
                     self._failed(error)

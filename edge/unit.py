@@ -184,7 +184,6 @@ class Unit:
             model=recogniser.model.id,
             species_set=recogniser.species.id,
             false_unknown_rate=recogniser.species.rules.false_unknown_rate,
-            recognises_people=recogniser.species.rules.recognises_people,
             refused_set=self._updates.refused,
             dropped={name[8:]: count for name, count in counters.items() if name.startswith("dropped ") and count},
             faults=faults[:10],

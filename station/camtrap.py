@@ -10,7 +10,7 @@ from typing import Any
 
 from station.database import Database
 from station.deployments import Deployment, deployments
-from station.notices import may_leave
+from station.privacy import may_leave
 from station.reports import sightings_of
 from station.settings import Project
 from station.sightings import local_time, picture_of

@@ -9,7 +9,7 @@ from wildsign.errors import NewerFormatError, WildsignError
 from wildsign.service import sole_use_of
 from wildsign.storage import open_database, staged
 
-FORMAT = 1
+FORMAT = 2
 FILE = "station.sqlite"
 
 Database = sqlite3.Connection
@@ -18,7 +18,11 @@ Database = sqlite3.Connection
 def connect(state: Path, create: bool = False) -> Database:
     if not create and not (state / FILE).is_file():
         raise WildsignError(f"{state} holds no station's data: give the station's --state folder.")
-    return open_database(state / FILE, files("station").joinpath("schema.sql").read_text(), FORMAT)
+    return open_database(state / FILE, _sql("schema"), [_sql(f"migrate-{old}") for old in range(1, FORMAT)])
+
+
+def _sql(name: str) -> str:
+    return files("station").joinpath(f"{name}.sql").read_text()
 
 
 def back_up(state: Path, out: Path) -> None:

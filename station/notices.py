@@ -13,9 +13,9 @@ import apprise
 
 from station import fleet, sightings
 from station.database import Database, connect
+from station.privacy import may_leave
 from station.settings import Rule, StationSettings, digest
 from wildsign.errors import WildsignError
-from wildsign.labels import PERSON
 from wildsign.link import back_off
 from wildsign.messages import Alert
 
@@ -50,25 +50,13 @@ def queue_sighting(database: Database, rules: Sequence[Rule], alert: Alert) -> N
 
 def review_and_notify(database: Database, rules: Sequence[Rule], before: sqlite3.Row, label: str) -> None:
     """Store a person's label, and send the picture that had to wait until someone had looked at it."""
+    was_held = not may_leave(database, before)
     sightings.review(database, before["id"], label)
     after = sightings.find(database, before["id"])
-    if after and after["pictured"] and may_leave(database, after) and not may_leave(database, before):
+    if after and after["pictured"] and may_leave(database, after) and was_held:
         for rule in rules:
             if rule.pictures and rule.covers(after["unit"], after["outcome"], after["species"]):
                 _queue(database, rule, *_wording(after), after["id"])
-
-
-def may_leave(database: Database, row: sqlite3.Row) -> bool:
-    """Whether the picture is surely of no person. To a bundle without that class, a hiker is an unknown."""
-    if PERSON in (row["outcome"], row["review"]):
-        return False
-    if row["review"] or row["outcome"] == "known":
-        return True
-    unit = database.execute("SELECT * FROM units WHERE unit = ?", [row["unit"]]).fetchone()
-    health = fleet.health_of(unit) if unit else None
-    return bool(
-        health and health.recognises_people and health.species_set == row["species_set"] and row["outcome"] == "unknown"
-    )
 
 
 def _wording(row: sqlite3.Row) -> tuple[str, str]:

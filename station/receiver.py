@@ -132,8 +132,12 @@ class Receiver:
         elif kind in ("pictures", "features"):
             if not (receipt := _receipt_of(message)):
                 raise BadMessageError("its topic does not end in an alert's id")
-            _check_picture(payload) if kind == "pictures" else messages.decode_features(payload)
-            database.execute(f"INSERT OR REPLACE INTO {receipt.kind} VALUES (?, ?, ?)", (receipt.id, unit, payload))
+            if kind == "pictures":
+                _check_picture(payload)
+                sightings.store_picture(database, receipt.id, unit, payload)
+            else:
+                messages.decode_features(payload)
+                database.execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", (receipt.id, unit, payload))
             return receipt
         return None
 

@@ -22,7 +22,8 @@ CREATE TABLE sightings (
     clock TEXT NOT NULL,        -- right, mended or wrong
     received REAL NOT NULL,
     review TEXT,                -- a person's label, beside the machine's
-    label TEXT NOT NULL         -- the review, else the species, else the outcome
+    label TEXT NOT NULL,        -- the review, else the species, else the outcome
+    nobody INTEGER NOT NULL DEFAULT 0  -- a detector found no person or vehicle in its episode
 );
 CREATE INDEX sightings_by_time ON sightings (at, sequence);
 CREATE INDEX sightings_by_unit ON sightings (unit, at, sequence);
@@ -53,7 +54,11 @@ CREATE TRIGGER sighting_changed AFTER UPDATE OF at, utc_offset, label, clock ON 
 END;
 
 -- These may arrive before their alert. The unit is part of the key, so that none can replace another's.
-CREATE TABLE pictures (id TEXT, unit TEXT, jpeg BLOB NOT NULL, UNIQUE (id, unit));
+CREATE TABLE pictures (
+    id TEXT, unit TEXT, jpeg BLOB NOT NULL,
+    reviewed INTEGER NOT NULL DEFAULT 0,  -- this very picture was there when a person labelled its sighting
+    UNIQUE (id, unit)
+);
 CREATE TABLE features (id TEXT, unit TEXT, payload BLOB NOT NULL, UNIQUE (id, unit));
 
 CREATE TABLE effort (

@@ -13,12 +13,12 @@ from wildsign.messages import VERSION, Alert, BadMessageError
 LATE_SECONDS = 900
 _STORE = """
 INSERT INTO sightings (id, revision, unit, camera, outcome, species, nearest, score, typicality, duration,
-    species_set, sequence, claimed, utc_offset, boot, uptime, at, clock, received, label)
+    species_set, sequence, claimed, utc_offset, boot, uptime, at, clock, received, label, nobody)
 VALUES (:id, :revision, :unit, :camera, :outcome, :species, :nearest, :score, :typicality, :duration,
-    :species_set, :sequence, :claimed, :utc_offset, :boot, :uptime, :at, :clock, :received, :label)
+    :species_set, :sequence, :claimed, :utc_offset, :boot, :uptime, :at, :clock, :received, :label, :nobody)
 ON CONFLICT (id) DO UPDATE SET revision = :revision, outcome = :outcome, species = :species, nearest = :nearest,
     score = :score, typicality = :typicality, duration = :duration, species_set = :species_set,
-    label = coalesce(review, :label)
+    label = coalesce(review, :label), nobody = :nobody
 """
 SELECT = """
 SELECT *, EXISTS (SELECT 1 FROM pictures WHERE id = sightings.id AND unit = sightings.unit) AS pictured
@@ -41,6 +41,14 @@ def store_alert(database: Database, alert: Alert, now: float) -> bool:
         _STORE, {**vars(alert), **timing._asdict(), "received": now, "label": alert.species or alert.outcome}
     )
     return not earlier or (earlier["outcome"], earlier["species"]) != (alert.outcome, alert.species)
+
+
+def store_picture(database: Database, sighting_id: str, unit: str, jpeg: bytes) -> None:
+    database.execute(
+        """INSERT INTO pictures (id, unit, jpeg) VALUES (?, ?, ?)
+        ON CONFLICT DO UPDATE SET jpeg = excluded.jpeg, reviewed = reviewed AND jpeg = excluded.jpeg""",
+        (sighting_id, unit, jpeg),
+    )
 
 
 def find(database: Database, sighting_id: str) -> sqlite3.Row | None:
@@ -68,6 +76,7 @@ def review(database: Database, sighting_id: str, label: str) -> None:
     database.execute(
         "UPDATE sightings SET review = :label, label = :label WHERE id = :id", {"label": label, "id": sighting_id}
     )
+    database.execute("UPDATE pictures SET reviewed = 1 WHERE id = ?", [sighting_id])
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,7 @@ class Alert(Stamped):
     duration: Seconds = 0
     species_set: Name = ""
     sequence: Count = 0
+    nobody: bool = False  # a detector found no person or vehicle in the episode, at a cautious threshold
     test: bool = False  # acknowledged, never stored
 
     @classmethod
@@ -149,7 +150,6 @@ class Health(Stamped):
     model: Name = ""
     species_set: Name = ""
     false_unknown_rate: Share | None = None
-    recognises_people: bool = False
     refused_set: Name | None = None
     dropped: Annotated[dict[Name, Count], Field(max_length=10)] = {}
     faults: Annotated[list[Note], Field(max_length=10)] = []

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -80,8 +80,12 @@ def require_vacant(path: Path) -> None:
         raise WildsignError(f"{path} already exists: choose a new name, or remove it first.")
 
 
-def open_database(path: Path | str, schema: str, version: int) -> sqlite3.Connection:
-    """Open a SQLite file whose commits survive a power cut, and create `schema` in a new one."""
+def open_database(path: Path | str, schema: str, migrations: Sequence[str] = ()) -> sqlite3.Connection:
+    """Open a SQLite file whose commits survive a power cut, and create `schema` in a new one.
+
+    `migrations` take an older file from format 1 to 2, from 2 to 3 and so on, all in one commit.
+    """
+    version = len(migrations) + 1
     database = sqlite3.connect(path, timeout=30, check_same_thread=False)
     try:
         database.row_factory = sqlite3.Row
@@ -91,7 +95,9 @@ def open_database(path: Path | str, schema: str, version: int) -> sqlite3.Connec
         if found == 0:
             # Only a new file can be told to hand freed pages back to the disk.
             database.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;")
-            database.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT;")
+        if found < version:
+            script = ";\n".join(migrations[found - 1 :]) if found else schema
+            database.executescript(f"BEGIN IMMEDIATE; {script};\nPRAGMA user_version = {version}; COMMIT;")
         database.execute("PRAGMA synchronous = FULL")
     except BaseException:
         database.close()

@@ -5,7 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from station import notices
+from station import notices, sightings
+from station.privacy import may_leave
 from tests.station.test_receiver import JPEG
 from tests.support.desk import Desk
 from tests.support.processes import eventually
@@ -72,15 +73,24 @@ def test_a_failed_notification_survives_a_restart_and_holds_no_secret(notifying,
     assert (len(desk.sent(60)), len(desk.sent(100)), len(desk.sent(9999))) == (0, 1, 0)
 
 
-def test_a_picture_that_may_show_a_person_never_leaves_unreviewed(notifying):
+def test_a_picture_leaves_only_if_a_detector_found_nobody_or_a_person_saw_an_animal(notifying):
     desk = notifying(pictures=True, outcomes=["known", "unknown", "person"])
-    desk.hear(health(), *pictured(1), *pictured(2, None), *pictured(3, None), *pictured(4, None, outcome="person"))
-    assert [attached for _, attached in desk.sent()] == [True, False, False, False]
-    for number, label in ((2, "Human"), (3, "lynx"), (4, "deer")):
+    desk.hear(*pictured(1, nobody=True), *pictured(2), *pictured(3, None), *pictured(4, None, outcome="person"))
+    desk.hear(*pictured(5, None))
+    assert [attached for _, attached in desk.sent()] == [True, False, False, False, False]
+    for number, label in ((1, "fox"), (2, "Human"), (3, "lynx"), (4, "person"), (5, "vehicle")):
         desk.web.post(f"/sightings/{id_of(number)}/review", data={"label": label})
     assert desk.sent() == [("lynx at ridge", True)]
-    desk.hear(health(recognises_people=True), *pictured(5, None))
-    assert [attached for _, attached in desk.sent()] == [True]
+
+
+def test_a_review_frees_only_the_picture_that_was_there_to_see(notifying):
+    desk = notifying(pictures=True)
+    desk.hear(alert(1), *pictured(2), *pictured(3))
+    for number in (1, 2, 3):
+        desk.web.post(f"/sightings/{id_of(number)}/review", data={"label": "fox"})
+    desk.hear(pictured(1)[1], (f"pictures/{id_of(2)}", JPEG + b"another"), pictured(3)[1])
+    leaving = [may_leave(desk.database, sightings.find(desk.database, id_of(number))) for number in (1, 2, 3)]
+    assert leaving == [False, False, True]
 
 
 def test_silence_is_notified_once(notifying):

@@ -81,6 +81,8 @@ def test_camtrap_dp_validates_against_the_standard(season, standards, tmp_path):
     with (tmp_path / "dp" / "observations.csv").open() as file:
         rows = {row["observationID"]: (row["observationType"], row["scientificName"]) for row in csv.DictReader(file)}
     assert [rows[id_of(n)] for n in (0, 8, 9)] == [("animal", "Vulpes vulpes"), ("animal", ""), ("human", "")]
+    season.hear((f"pictures/{id_of(1)}", JPEG))  # called a fox, by a unit without a detector
+    season.web.post(f"/sightings/{id_of(0)}/review", data={"label": "fox"})
     download = zipfile.ZipFile(io.BytesIO(season.web.get("/reports/camtrap-dp").data))
     assert [name for name in download.namelist() if name.endswith(".jpg")] == [f"media/{id_of(0)}.jpg"]
 
@@ -98,5 +100,5 @@ def test_a_backup_taken_while_open_restores_whole_and_never_over_data(season, tm
 
 
 def test_a_newer_database_is_refused(tmp_path):
-    sqlite3.connect(tmp_path / "station.sqlite").execute("PRAGMA user_version = 2")
+    sqlite3.connect(tmp_path / "station.sqlite").execute("PRAGMA user_version = 3")
     assert "upgrade Wildsign" in wildsign("station", "--state", tmp_path, "--broker", "127.0.0.1:1", fails=True).stderr

@@ -78,6 +78,12 @@ def draw_animal(name: str, scale: float = 1.0) -> Image.Image:
     return canvas.resize((side, side), Image.Resampling.LANCZOS)
 
 
+def draw_scene(name: str, random: np.random.Generator) -> Image.Image:
+    scene, animal = draw_background(random), draw_animal(name, 1.3)
+    scene.paste(animal, (int(random.integers(40, 220)), int(random.integers(20, 80))), animal)
+    return scene
+
+
 def draw_photos(folder: Path, visits: dict[str, int], seed: int = 0) -> Path:
     """Write so many bursts of each animal, or of `empty`, and return their listing."""
     random = np.random.default_rng(seed)
