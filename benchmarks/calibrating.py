@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from edge.bursts import in_parallel
 from PIL import Image
 
 from benchmarks.measuring import peak_and_seconds
 from edge.backends.base import LastLayer
 from edge.backends.cpu import CpuBackend
-from edge.bursts import in_parallel
 from export import export_model
 from tests.support.processes import WILDSIGN
 from wildsign.bundle import load_bundle

@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from edge.courier import Courier
-from edge.outbox import Outbox
+from edge.delivery.courier import Courier
+from edge.delivery.outbox import Outbox
 from tests.support.faults import run_faults
 from tests.support.processes import Mosquitto, Processes, eventually
-from tests.support.records import alert, health, letter, unit_settings
+from tests.support.records import alert, envelope, health, unit_settings
 
 ALERTS = 100_000
 UNITS_PER_PROCESS = 100  # paho uses select(), which ends at 1,024 open files
@@ -28,7 +28,7 @@ UNITS_PER_PROCESS = 100  # paho uses select(), which ends at 1,024 open files
 def start_courier(folder, name, broker, numbers):
     outbox = Outbox(folder / f"{name}.sqlite")
     for start in range(0, len(numbers), 500):
-        outbox.put([letter(alert(number)) for number in numbers[start : start + 500]])
+        outbox.put([envelope(alert(number)) for number in numbers[start : start + 500]])
     return outbox, Courier(unit_settings(folder, broker, unit=name), outbox, lambda: health().encode(), print)
 
 
@@ -89,7 +89,7 @@ def latency(folder):
         for number in range(300):
             time.sleep(0.03)
             began = time.perf_counter()
-            outbox.put([letter(alert(number))])
+            outbox.put([envelope(alert(number))])
             courier.wake()
             while not database.execute("SELECT 1 FROM sightings WHERE number > ?", [number]).fetchone():
                 time.sleep(0.0005)

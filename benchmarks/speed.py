@@ -18,14 +18,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from edge.bursts import judge_burst
+from edge.scene import Scene
 from PIL import Image
 
 from benchmarks.measuring import peak_and_seconds
-from edge.bursts import judge_burst
 from edge.doctor import latency_of
-from edge.recogniser import Recogniser
-from edge.scene import Scene
 from edge.sources import photo_visits, video_visits
+from edge.vision.recogniser import Recogniser
 from tests.support.films import Film
 from tests.support.processes import WILDSIGN
 from wildsign.bundle import load_bundle

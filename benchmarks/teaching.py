@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from benchmarks.accuracy import encode, encode_set, fit, label_of
+from benchmarks.accuracy import encode, encode_set, fit
 from calibration.commands import DEFAULT_ENCODER
 from calibration.examples import Example, pack
 from calibration.teaching import teach
@@ -26,14 +26,14 @@ PLANS = {"nacti": (9, 5), "missouri": (5, 3)}  # the visits that a species needs
 
 
 def named_rightly(species, visits):
-    return [species.judge(visit.example.seen).species == label_of(visit) for visit in visits]
+    return [species.judge(visit.example.seen).species == visit.label for visit in visits]
 
 
 def in_order(visits):
     """The species that have five visits or more, each with its visits by time, and the empty visits."""
     by_label = defaultdict(list)
     for visit in sorted(visits.values(), key=lambda visit: visit.burst[0].path.name):
-        by_label[label_of(visit)].append(visit)
+        by_label[visit.label].append(visit)
     empties = by_label.pop("empty", [])
     return {label: group for label, group in by_label.items() if len(group) >= 5}, empties
 
@@ -46,7 +46,7 @@ def taught_with(lesson, model, old):
     """The station has only each visit's mean features, in FP16."""
     bundle = SimpleNamespace(model=model, species=old.species, teaching_content=lambda: pack(old.examples))
     sent = [visit.example.seen.features.astype(np.float16).astype(np.float32) for visit in lesson]
-    new = [Example(label_of(lesson[0]), Appearance(features, cropped=True)) for features in sent]
+    new = [Example(lesson[0].label, Appearance(features, cropped=True)) for features in sent]
     return teach(bundle, new)[0].species
 
 
@@ -108,14 +108,14 @@ def purity(name, model, visits):
     species = sorted(in_order(visits)[0])
     pure, gathered, total = 0, 0, 0
     for known in (species[::2], species[1::2]):
-        fitted = fit(model, [visit for visit in visits.values() if label_of(visit) in (*known, "empty")])[1].species
-        strangers = [visit for visit in visits.values() if label_of(visit) not in (*known, "empty")]
+        fitted = fit(model, [visit for visit in visits.values() if visit.label in (*known, "empty")])[1].species
+        strangers = [visit for visit in visits.values() if visit.label not in (*known, "empty")]
         strangers = [visit for visit in strangers if fitted.judge(visit.example.seen).outcome == "unknown"]
         groups = group_alike(fitted, np.array([visit.example.seen.features for visit in strangers]))
-        pairs = Counter(zip(groups, map(label_of, strangers), strict=True))
+        pairs = Counter(zip(groups, (visit.label for visit in strangers), strict=True))
         pure += sum(max(count for (g, _), count in pairs.items() if g == group) for group in set(groups))
         gathered += sum(
-            max(n for (_, one), n in pairs.items() if one == label) for label in set(map(label_of, strangers))
+            max(n for (_, one), n in pairs.items() if one == label) for label in {visit.label for visit in strangers}
         )
         total += len(strangers)
     print(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from calibration.encoding import Encoded
 from calibration.threshold import LEAST_VISITS
 from wildsign.labels import NOT_SPECIES
 from wildsign.photos import Burst, Photo
@@ -20,6 +21,7 @@ class Audit:
     damaged: dict[str, str] = field(default_factory=dict)
     duplicates: list[tuple[str, str]] = field(default_factory=list)  # a copy, and the photo that it repeats
     too_rare: dict[str, int] = field(default_factory=dict)  # species left out, with their visits
+    missed: list[tuple[str, str]] = field(default_factory=list)  # a photo in which no animal was found, and its label
     doubtful: list[tuple[str, str, str]] = field(default_factory=list)  # a photo, its label, what it looks like
 
     def drop_duplicates(self, bursts: Sequence[Burst]) -> list[Burst]:
@@ -46,13 +48,18 @@ class Audit:
         self.too_rare |= {name: count for name, count in visits.items() if count < LEAST_VISITS}
         return Counter({name: count for name, count in visits.items() if name not in self.too_rare})
 
-    def note_doubts(self, photos: Sequence[Photo], held_out: Sequence[Verdict]) -> None:
-        calls = [verdict.species or verdict.outcome for verdict in held_out]
-        visits = Counter(photo.label for photo in photos)
-        right = Counter(called for photo, called in zip(photos, calls, strict=True) if called == photo.label)
-        for photo, verdict, called in zip(photos, held_out, calls, strict=True):
-            if right[photo.label or ""] <= visits[photo.label] / 2:
-                continue  # where most of a label is misjudged, the fit is in doubt and not the label
-            sure = verdict.outcome != "known" or (verdict.typicality or 0) >= DOUBT_TYPICALITY
-            if called not in (photo.label, "unknown") and sure:
-                self.doubtful.append((photo.name, photo.label or "", called))
+    def note_unused(self, visits: Sequence[Encoded]) -> None:
+        self.damaged = {name: cause for visit in visits for name, cause in visit.damaged.items()}
+        without = (visit for visit in visits if visit.notes.usable and not visit.example)
+        self.missed = [(visit.burst[0].name, visit.label) for visit in without if visit.label not in NOT_SPECIES]
+
+    def note_doubts(self, held_out: Sequence[tuple[Encoded, Verdict]]) -> None:
+        visits = Counter(visit.label for visit, _ in held_out)
+        right = Counter(
+            visit.label for visit, verdict in held_out if (verdict.species or verdict.outcome) == visit.label
+        )
+        for visit, verdict in held_out:
+            # Where most of a label is misjudged, the fit is in doubt and not the label.
+            trusted = right[visit.label] > visits[visit.label] / 2 and (verdict.typicality or 0) >= DOUBT_TYPICALITY
+            if trusted and verdict.species and verdict.species != visit.label:
+                self.doubtful.append((visit.burst[visit.notes.best].name, visit.label, verdict.species))

@@ -1,14 +1,14 @@
 """Labelled photos to a bundle."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from calibration.audit import Audit
-from calibration.encoding import colour_sample, encode_bursts
+from calibration.encoding import Encoded, colour_sample, encode_bursts
 from calibration.examples import Example, capped, pack
 from calibration.fitting import fit_whitening
 from calibration.models import prepare_model
@@ -18,43 +18,74 @@ from wildsign.agreement import ScoreName
 from wildsign.bundle import require_replaceable, save_bundle
 from wildsign.errors import WildsignError
 from wildsign.labels import NOT_SPECIES
-from wildsign.photos import Burst
+from wildsign.model import Model
+from wildsign.photos import Burst, in_order_of_time
+from wildsign.species import Verdict
+
+CROP_TRIAL_VISITS = 200
+
+
+@dataclass(frozen=True)
+class Report:
+    calibration: Calibration
+    held_out: list[tuple[Encoded, Verdict]]  # every usable visit, with what a unit that never saw it would say
+    audit: Audit
+    crops: bool
 
 
 def make_bundle(
     bursts: Sequence[Burst],
     out: Path,
     encoder: str | Path,
+    detector: str,
     *,
     classes: list[str] | None = None,
-    score: ScoreName = "whitened",
+    score: ScoreName = "published",
     rate: float = 0.05,
     backend: BackendName = "auto",
-) -> tuple[Calibration, Audit]:
+) -> Report:
     """With `classes`, `encoder` is the file of the user's own model, and its head is kept."""
     require_replaceable(out)
     audit = Audit()
-    bursts = audit.drop_duplicates(bursts)
+    bursts = in_order_of_time(audit.drop_duplicates(bursts))
     _species_of([burst[0].label or "" for burst in bursts], classes, audit, rate)  # fail before the slow part
     bursts = [burst for burst in bursts if burst[0].label not in audit.too_rare]
 
-    model = prepare_model(encoder, bursts, classes)
-    encoded = encode_bursts(model, bursts, backend, colour_sample(bursts))
-    audit.damaged = {name: cause for visit in encoded for name, cause in visit.damaged.items()}
-    names = _species_of([visit.example.label for visit in encoded if visit.example], classes, audit, rate)
-    usable = [
-        (one.example, one.burst[one.best]) for one in encoded if one.example and one.example.label not in audit.too_rare
-    ]
-    examples = [example for example, _ in usable]
+    model = prepare_model(encoder, detector, classes)
+    if classes:
+        model = _as_its_head_prefers(model, bursts, backend)
+    encoded = encode_bursts(model, bursts, backend, () if classes else colour_sample(bursts))
+    audit.note_unused(encoded)
+    names = _species_of([visit.label for visit in encoded if visit.example], classes, audit, rate)
+    encoded = [visit for visit in encoded if visit.notes.usable and visit.label not in audit.too_rare]
+    examples = [visit.example for visit in encoded if visit.example]
     if classes:
         _require_better_than_chance(examples, names)
 
     teaching = capped(examples)
     model = replace(model, whitening=fit_whitening(teaching))
     calibration = calibrate_species(examples, names, model, score, rate)
-    audit.note_doubts([photo for _, photo in usable], calibration.held_out)
+    verdicts = dict(zip(examples, calibration.held_out, strict=True))
+    held_out = [(visit, visit.verdict(verdicts.__getitem__)) for visit in encoded]
+    audit.note_doubts(held_out)
     save_bundle(out, model, calibration.species, pack(teaching))
-    return calibration, audit
+    return Report(calibration, held_out, audit, model.settings.crops)
+
+
+def _as_its_head_prefers(model: Model, bursts: Sequence[Burst], backend: BackendName) -> Model:
+    """A head that was trained on whole frames may fail on crops, and the other way round."""
+    if not model.detector:
+        return model
+    names = [name for name in model.classes or () if name not in NOT_SPECIES]
+    animals = [burst for burst in bursts if burst[0].label in names]
+    sample = animals[:: len(animals) // (CROP_TRIAL_VISITS + 1) + 1]
+
+    def accuracy(choice: Model) -> float:
+        return _own_accuracy(
+            [visit.example for visit in encode_bursts(choice, sample, backend) if visit.example], names
+        )
+
+    return max((model, replace(model, settings=model.settings.model_copy(update={"crops": False}))), key=accuracy)
 
 
 def _species_of(labels: list[str], classes: list[str] | None, audit: Audit, rate: float) -> list[str]:
@@ -70,12 +101,17 @@ def _species_of(labels: list[str], classes: list[str] | None, audit: Audit, rate
     return list(visits)
 
 
-def _require_better_than_chance(examples: Sequence[Example], names: list[str]) -> None:
-    def accuracy_on(name: str) -> float:
-        logits = [one.seen.logits for one in examples if one.label == name and one.seen.logits is not None]
-        return float(np.mean(np.argmax(logits, axis=1) == names.index(name)))
+def _own_accuracy(examples: Sequence[Example], names: list[str]) -> float:
+    """Of the user's own head, with species weighted alike."""
+    right = defaultdict(list)
+    for one in examples:
+        if one.seen.logits is not None and one.label in names:
+            right[one.label].append(names[one.seen.logits.argmax()] == one.label)
+    return float(sum(map(np.mean, right.values())) / len(names))
 
-    accuracy, chance = np.mean([accuracy_on(name) for name in names]), 1 / len(names)
+
+def _require_better_than_chance(examples: Sequence[Example], names: list[str]) -> None:
+    accuracy, chance = _own_accuracy(examples, names), 1 / len(names)
     if accuracy < chance + (1 - chance) / 5:
         raise WildsignError(
             f"The model names {accuracy:.0%} of these visits rightly, and chance is {chance:.0%}: "

@@ -10,13 +10,17 @@ from wildsign.errors import WildsignError
 from wildsign.options import Backend, BackendOption, BoxesOption, BundleArgument, PhotosArgument
 
 DEFAULT_ENCODER = "vit_base_patch14_dinov2.lvd142m"
+DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 
 OutOption = Annotated[Path, Option(help="The bundle to write.")]
+DetectorOption = Annotated[
+    str, Option(help="An OWL-ViT model, your own MegaDetector or other YOLO as FILE.onnx, or none for crops.")
+]
 
 
 class Score(str, Enum):
-    whitened = "whitened"
     published = "published"
+    whitened = "whitened"
 
 
 def calibrate(
@@ -26,7 +30,8 @@ def calibrate(
         str | None, Option(help="A timm model, or open_clip:NAME.", show_default=DEFAULT_ENCODER)
     ] = None,
     model: Annotated[Path | None, Option(help="Your own encoder and head, from export.export_model.")] = None,
-    score: Annotated[Score | None, Option(show_default="whitened; published with --model")] = None,
+    detector: DetectorOption = DEFAULT_DETECTOR,
+    score: Score = Score.published,
     false_unknown_rate: Annotated[
         float, Option(help="The most that known species' visits may be called unknown.")
     ] = 0.05,
@@ -42,17 +47,18 @@ def calibrate(
     if encoder and model:
         raise WildsignError("--model has an encoder of its own: leave --encoder out.")
     classes = own_classes(model) if model else None
-    calibration, audit = make_bundle(
+    report = make_bundle(
         read_labelled(photos, boxes, classes or ()),
         out,
         model or encoder or DEFAULT_ENCODER,
+        detector,
         classes=classes,
-        score=(score or (Score.published if model else Score.whitened)).value,
+        score=score.value,
         rate=false_unknown_rate,
         backend=backend.value,
     )
-    print_audit(audit)
-    print_calibration(calibration)
+    print_audit(report.audit)
+    print_calibration(report)
     print(f"The bundle is in {out}.")
 
 
@@ -71,18 +77,28 @@ def teach(
     from calibration.summary import print_audit, print_effects
     from wildsign.bundle import load_bundle, require_replaceable, save_bundle
     from wildsign.listings import read_labelled
+    from wildsign.photos import in_order_of_time
 
     loaded, audit = load_bundle(bundle), Audit()
     teaching.require_teachable(loaded)
     require_replaceable(out)
     bursts = audit.drop_duplicates(read_labelled(photos, boxes, loaded.species.rules.names))
-    encoded = encode_bursts(loaded.model, bursts, backend.value)
-    audit.damaged = {name: cause for visit in encoded for name, cause in visit.damaged.items()}
+    encoded = encode_bursts(loaded.model, in_order_of_time(bursts), backend.value)
+    audit.note_unused(encoded)
     print_audit(audit)
     calibration, effects = teaching.teach(loaded, [visit.example for visit in encoded if visit.example])
     save_bundle(out, loaded.model, calibration.species, pack(capped(calibration.examples)))
     print_effects(effects)
-    print(f"The bundle is in {out}. Its engine is unchanged.")
+    print(f"The bundle is in {out}. Its engines are unchanged.")
+
+
+def upgrade(bundle: BundleArgument, out: OutOption, detector: DetectorOption = DEFAULT_DETECTOR) -> None:
+    """Migrate a bundle from an earlier release. It needs no photos."""
+    from calibration.upgrade import upgrade_bundle
+
+    rules = upgrade_bundle(bundle, out, detector).rules
+    print(f"The bundle is in {out}, and knows {', '.join(rules.names)}. Give it to the station and to every unit.")
+    print("Its examples were cropped by motion. If you have the photos, calibrating again will name more rightly.")
 
 
 def evaluate(
@@ -95,7 +111,7 @@ def evaluate(
     """Measure a bundle on other photos. Labels outside it are the unknowns."""
     from json import dumps
 
-    from calibration.evaluation import evaluate_bundle
+    from calibration.evaluation.figures import evaluate_bundle
     from calibration.summary import print_evaluation
     from wildsign.bundle import load_bundle
     from wildsign.listings import read_labelled
@@ -107,6 +123,6 @@ def evaluate(
     else:
         print_evaluation(evaluation.figures)
     if html:
-        from calibration.page import write_page
+        from calibration.evaluation.page import write_page
 
         write_page(evaluation, html)

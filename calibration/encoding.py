@@ -2,42 +2,72 @@
 
 import hashlib
 import heapq
-import json
 import os
 import threading
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
+from pydantic import BaseModel
 from rich.console import Console
 from rich.progress import track
 
 from calibration.examples import Example, pack, unpack
 from edge.backends import BackendName
-from edge.bursts import in_parallel, view_burst
-from edge.crops import SCENE
-from edge.recogniser import Recogniser
-from wildsign.images import is_infrared, without_colour
+from edge.sources.card import in_parallel, read_episode
+from edge.vision.finding import Detection, find
+from edge.vision.recogniser import Recogniser
+from edge.vision.tracks import appearance_of, choose_crops
+from wildsign.images import DamagedPhotoError, is_infrared, without_colour
 from wildsign.labels import NOT_SPECIES
 from wildsign.model import Model
 from wildsign.photos import Box, Burst
+from wildsign.species import Verdict
 from wildsign.storage import cache_folder, open_database
 
-PIPELINE_VERSION = 2  # raise it when motion, crops or pooling change, so that cached features are not used
+PIPELINE_VERSION = 3  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
 COLOUR_VISITS = 128  # each costs one more pass of the encoder
 _SCHEMA = "CREATE TABLE visits (key BLOB PRIMARY KEY, example BLOB, notes TEXT)"
+
+
+class Notes(BaseModel, frozen=True):
+    """What a burst showed, besides its animals' features. Photos go by their place in the burst."""
+
+    damaged: dict[int, str] = {}
+    usable: bool = False
+    others: list[Literal["person", "vehicle"]] = []
+    nobody: bool = False
+    missed: bool = True  # a unit would find no animal, though the user's boxes may still give an example
+    best: int = 0  # the photo that shows the animal best, and where
+    box: Box | None = None
+    infrared: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
     burst: Burst
-    example: Example | None  # None if no photo could be used
-    damaged: dict[str, str]
-    best: int = 0  # the photo that shows the animal best, and where
-    box: Box | None = None
-    infrared: bool = False
+    example: Example | None  # None if no animal was found
+    notes: Notes
+
+    @property
+    def label(self) -> str:
+        return self.burst[0].label or ""
+
+    @property
+    def damaged(self) -> dict[str, str]:
+        return {self.burst[index].name: cause for index, cause in self.notes.damaged.items()}
+
+    def verdict(self, judge: Callable[[Example], Verdict]) -> Verdict:
+        """The one by which this burst is measured."""
+        others, animal = self.notes.others, judge(self.example) if self.example and not self.notes.missed else None
+        if animal and animal.outcome != "empty" and self.label not in others:
+            return animal
+        if others:
+            return Verdict(next((kind for kind in others if kind == self.label), others[0]))
+        return Verdict("empty" if self.notes.usable else "unusable")
 
 
 def colour_sample(bursts: Sequence[Burst]) -> set[Burst]:
@@ -54,29 +84,29 @@ def encode_bursts(
 
 
 def encode_with(recogniser: Recogniser, bursts: Sequence[Burst], in_grey: Collection[Burst] = ()) -> list[Encoded]:
-    model, lock = recogniser.model, threading.Lock()
-    pipeline = PIPELINE_VERSION, model.checksums["fp32"], model.crops, recogniser.backend.name
+    lock = threading.Lock()
+    backends = [network.name for network in recogniser.networks]
+    pipeline = hashlib.sha256(ascii((PIPELINE_VERSION, recogniser.model.pipeline_id, backends)).encode()).hexdigest()
     with closing(open_database(cache_folder("features") / "visits.sqlite", _SCHEMA)) as cache:
         cache.execute("PRAGMA synchronous = NORMAL")
 
         def cached(burst: Burst) -> Encoded:
             files = [(photo.path.resolve(), photo.box, photo.time, *_fingerprint(photo.path)) for photo in burst]
             greyed = burst in in_grey
-            key = hashlib.sha256(ascii((pipeline, burst[0].label in NOT_SPECIES, greyed, files)).encode()).digest()
+            key = hashlib.sha256(ascii((pipeline, greyed, files)).encode()).digest()
             with lock:
                 row = cache.execute("SELECT example, notes FROM visits WHERE key = ?", [key]).fetchone()
             if row is None:
-                row = _encode(recogniser, burst, greyed)
-                if row[0]:  # a failure may pass, as when a drive was not mounted
+                example, notes = _encode(recogniser, burst, greyed)
+                row = example and pack([example]), notes.model_dump_json()
+                if not notes.damaged:  # a failure may pass, as when a drive was not mounted
                     with lock, cache:
                         cache.execute("INSERT OR REPLACE INTO visits VALUES (?, ?, ?)", [key, *row])
-            damaged, best, box, infrared = json.loads(row[1])
             example = replace(unpack(row[0])[0], label=burst[0].label or "", site=burst[0].site) if row[0] else None
-            causes = {burst[index].name: cause for index, cause in damaged}
-            return Encoded(burst, example, causes, best, box and Box(*box), infrared)
+            return Encoded(burst, example, Notes.model_validate_json(row[1]))
 
         console = Console(stderr=True)
-        results = in_parallel(cached, bursts, recogniser.backend.workers)
+        results = in_parallel(cached, bursts, recogniser.encoder.workers)
         return list(track(results, "Looking at visits", len(bursts), console=console, refresh_per_second=2))
 
 
@@ -88,21 +118,44 @@ def _fingerprint(path: Path) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns
 
 
-def _encode(recogniser: Recogniser, burst: Burst, greyed: bool) -> tuple[bytes | None, str]:
-    viewing = view_burst(recogniser, burst)
-    damaged = [(index, viewing.damaged[one.name]) for index, one in enumerate(burst) if one.name in viewing.damaged]
-    seen, frame = viewing.appearance, viewing.frame
-    if seen is None or frame is None:
-        return None, json.dumps([damaged, 0, None, False])
+def _encode(recogniser: Recogniser, burst: Burst, greyed: bool) -> tuple[Example | None, Notes]:
+    try:
+        return _look_at(recogniser, burst, greyed)
+    except DamagedPhotoError as error:  # it was readable a moment ago
+        return None, Notes(damaged=dict.fromkeys(range(len(burst)), str(error)))
 
-    needs_whole = seen.cropped and burst[0].label not in NOT_SPECIES
-    infrared, best = is_infrared(frame), viewing.looks[0]
-    grey = recogniser.encode(without_colour(frame), best.region) if greyed and not infrared else None
-    example = Example(
-        "",
-        seen,
-        backdrop=viewing.backdrop.without.features if viewing.backdrop and seen.cropped else None,
-        whole=recogniser.appearance([recogniser.encode(frame, SCENE)]) if needs_whole else None,
-        colour=best.features - grey.features if grey else None,
+
+def _look_at(recogniser: Recogniser, burst: Burst, greyed: bool) -> tuple[Example | None, Notes]:
+    episode, causes = read_episode(burst)
+    places = {photo.name: index for index, photo in enumerate(burst)}
+    damaged = {places[name]: cause for name, cause in causes.items()}
+    if not episode.frames:
+        return None, Notes(damaged=damaged)
+
+    findings = find(recogniser, episode)
+    found = [one for one in findings.detections if one.kind == "animal"]
+    boxed = [
+        Detection(frame, box, "animal", 1, False, "boxed")
+        for frame in episode.frames
+        if (box := burst[places[frame.name]].box)
+    ]
+    chosen = choose_crops(recogniser, found or boxed) if found or boxed else []
+    best = chosen[0].frame if chosen else episode.frames[0]
+    notes = Notes(
+        damaged=damaged,
+        usable=True,
+        others=sorted({one.kind for one in findings.detections if one.kind != "animal"}),
+        nobody=findings.nobody,
+        missed=not found,
+        best=places[best.name],
+        box=chosen[0].box if chosen else None,
+        infrared=is_infrared(best.pixels()),
     )
-    return pack([example]), json.dumps([damaged, burst.index(viewing.best), viewing.box, infrared])
+    if not chosen:
+        return None, notes
+    colour = None
+    if greyed and not notes.infrared:
+        box = notes.box if recogniser.settings.crops else None
+        grey = recogniser.encode(without_colour(recogniser.crop(best, box)))
+        colour = recogniser.embed(best, box).features - grey.features
+    return Example("", appearance_of(recogniser, chosen), colour=colour), notes

@@ -1,39 +1,25 @@
-"""Prototypes, head, gate and whitening, as closed-form functions of features. No PyTorch is needed."""
+"""Prototypes, head and whitening, as closed-form functions of features. No PyTorch is needed."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh, solve
 
-from calibration.examples import Example
+from calibration.examples import TEACHING_VISITS, Example, capped
 from wildsign.agreement import ScoreName
-from wildsign.labels import EMPTY, NOT_SPECIES, PERSON
+from wildsign.labels import NOT_SPECIES
 from wildsign.model import Features, Whitening, similarity, unit_length
-from wildsign.species import (
-    CENTRING,
-    EMPTY_MARGIN,
-    LEAST_LIKENESS,
-    MOST_LIKENESS,
-    NO_CHANGE,
-    USUAL_CHANGE,
-    Rules,
-    SpeciesSet,
-)
+from wildsign.species import CENTRING, LEAST_LIKENESS, MAX_LOOKALIKES, MOST_LIKENESS, Rules, SpeciesSet
 
 # Chosen by leaving species out within training visits (--inner in benchmarks/accuracy.py and teaching.py).
 WHITENING_DIRECTIONS = 256
 WHITENING_CAUTION = 0.45  # the share of the covariance that is taken to be spherical
 COLOUR_SHARE = 0.3  # how much losing colour counts in it, beside the scatter within species
-# Ridge penalties, as shares of the total variance. A looser head slights a species that has few visits.
-HEAD_PENALTY = 0.3
-GATE_PENALTY = 0.1
+HEAD_PENALTY = 0.3  # as a share of the total variance; a looser head slights a species that has few visits
 LIKENESS_TRUST = 0.75  # the share of a species' measured difference in likeness that is allowed for
 TRUE_LOGIT = 4.0  # what the head gives a training visit's own species, on average
-SHARPNESS = 4.0  # the published score does best with a soft head, and the whitened one with a decided one
-FOCUS = 3.0  # a look that is plainly empty then counts a twentieth as much as one of a plain animal
-CLEAN_BACKDROP_CHANGE = 0.4  # a backdrop that differs less may still hold the animal
 ROWS_AT_ONCE = 2000  # visits, which keeps temporary arrays small
 
 
@@ -41,7 +27,6 @@ def fit_species(
     examples: Sequence[Example], names: Sequence[str], score: ScoreName, whitening: Whitening
 ) -> SpeciesSet:
     """A species set that has no threshold yet. Examples that carry logits come from the user's own head."""
-    gate = _fit_gate(examples)  # first, so that its copies of the features are gone before the next are made
     index = {name: number for number, name in enumerate(names)}
     animals = [example for example in examples if example.label in index]
     features = np.stack([example.seen.features for example in animals])
@@ -58,31 +43,30 @@ def fit_species(
         head[:, -1] -= head[:, :-1] @ centre
         own_logits = (prototypes * head[:, :-1]).sum(1) + head[:, -1]
         head *= TRUE_LOGIT / max(float(own_logits.mean()), 1e-3)
-    rules = Rules(
-        names=list(names),
-        score=score,
-        likeness=_likeness(features, classes),
-        sharpness=SHARPNESS,
-        focus=FOCUS,
-        recognises_people=any(one.label == PERSON for one in examples),
-    )
-    return SpeciesSet(rules, _half(prototypes), _half(head), _half(gate), whitening)
+    rules = Rules(names=list(names), score=score, likeness=_likeness(features, classes))
+    lookalikes = _lookalikes(examples, rules.same_thing)
+    rules = rules.model_copy(update={"lookalikes": [one.label for one in lookalikes]})
+    rows = np.reshape([one.seen.features for one in lookalikes], (-1, features.shape[1]))
+    return SpeciesSet(rules, _half(prototypes), _half(head), _half(rows), whitening)
 
 
 def fit_whitening(examples: Sequence[Example]) -> Whitening:
-    """From how single looks scatter around their species' mean, and how night would move them. Species count alike."""
+    """From how single crops scatter around their species' mean, and how night would move them. Species count alike."""
     by_label = defaultdict(list)
     for example in examples:
-        if example.seen.looks and example.label not in NOT_SPECIES:
-            by_label[example.label].append((example.seen.features, example.seen.looks))
+        if example.seen.crops and example.label not in NOT_SPECIES:
+            by_label[example.label].append((example.seen.features, example.seen.crops))
     rows = []
     for group in by_label.values():
         mean = np.mean([features for features, _ in group], axis=0)
-        rows += [(looks.features - mean) * np.sqrt(looks.weights / len(group))[:, None] for _, looks in group]
+        rows += [
+            (crops.features - mean) * np.sqrt(crops.weights / crops.weights.sum() / len(group))[:, None]
+            for _, crops in group
+        ]
     if colours := [example.colour for example in examples if example.colour is not None]:
         rows.append(np.stack(colours) * (COLOUR_SHARE * len(by_label) / len(colours)) ** 0.5)
     scatter = np.concatenate(rows)
-    few = len(scatter) < scatter.shape[1]  # then the problem over looks is the smaller one
+    few = len(scatter) < scatter.shape[1]  # then the problem over crops is the smaller one
     variances, vectors = eigh(scatter @ scatter.T if few else scatter.T @ scatter, driver="evd")
     mean_variance = variances.sum() / scatter.shape[1]
     strongest = np.flatnonzero(variances > mean_variance / 100)[-WHITENING_DIRECTIONS:]
@@ -102,23 +86,17 @@ def _likeness(features: Features, classes: NDArray[np.int_]) -> list[float]:
     return [round(float(value), 3) for value in likeness.clip(LEAST_LIKENESS, MOST_LIKENESS)]
 
 
-def _fit_gate(examples: Sequence[Example]) -> Features:
-    """For each of empty, person and vehicle, a margin that is about 1 for it and -1 for all else."""
-    backdrops = [
-        example.backdrop
-        for example in examples
-        if example.backdrop is not None and (example.seen.change or 0) > CLEAN_BACKDROP_CHANGE
-    ]
-    features = np.stack([example.seen.features for example in examples] + backdrops)
-    labels = np.array([example.label for example in examples] + [EMPTY] * len(backdrops))
-    counts = Counter(labels.tolist())
-    gate = np.zeros((len(NOT_SPECIES), features.shape[1] + 1), np.float32)
-    # With no empties to learn from, a visit is empty exactly when nothing changed.
-    gate[:, -1] = EMPTY_MARGIN - USUAL_CHANGE + NO_CHANGE, -1, -1
-    for row, label in enumerate(NOT_SPECIES):
-        if counts[label]:
-            gate[row] = 2 * _ridge(features, (labels == label).astype(int), GATE_PENALTY)[1]
-    return gate
+def _lookalikes(examples: Sequence[Example], same_thing: float) -> list[Example]:
+    """The latest things that were taken for animals, each once. None may resemble a real animal's visit."""
+    others = [example for example in examples if example.label in NOT_SPECIES][-TEACHING_VISITS:]
+    animals = [example for example in capped(examples) if example.label not in NOT_SPECIES] if others else []
+    taken, kept = unit_length(np.array([one.seen.features for one in animals], ndmin=2)), list[Example]()
+    for example in reversed(others):
+        direction = unit_length(example.seen.features)
+        if len(kept) < MAX_LOOKALIKES and (taken @ direction).max() < same_thing:
+            kept.append(example)
+            taken = np.vstack([taken, direction])
+    return kept
 
 
 def _ridge(features: Features, classes: NDArray[np.int_], penalty: float) -> Features:

@@ -1,27 +1,53 @@
-"""The model that photos are calibrated with. Its graphs are exported once and kept in the cache."""
+"""The encoder and detector that photos are calibrated with. Their graphs are exported once and kept in the cache."""
 
 import hashlib
 import json
 import logging
-import shutil
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
+import safetensors.numpy
 
-from edge.crops import SCENE, crop
 from wildsign.demo.scenes import draw_scene
 from wildsign.errors import WildsignError
 from wildsign.images import Pixels
 from wildsign.labels import checked_name, spellings
-from wildsign.model import CLASSES_KEY, PRECISIONS, Model, Whitening
-from wildsign.photos import Burst
+from wildsign.model import CLASSES_KEY, Graph, Model, Whitening, graph_files
+from wildsign.pipeline import DetectorSettings, PipelineSettings
 from wildsign.storage import cache_folder, sha256_of, staged
 
-SAMPLES = "fox", "deer", "badger", "heron"
-EXPORT_VERSION = 1  # raise it when the graphs change, so that cached ones are not used
+EXPORT_VERSION = 2  # raise it when the graphs change, so that cached ones are not used
+SAMPLES = {"encoder": ("fox", "deer", "badger", "heron"), "detector": ("fox", "deer")}
+NO_DETECTOR = "none"
+# OWL-ViT's were chosen on half of the visits (benchmarks/finding.py). YOLO's lie around MegaDetector's usual 0.2.
+OWLVIT = {
+    "least": 0.005,
+    "moving": 0.02,
+    "disturbed": 0.04,
+    "single": 0.03,
+    "still": 0.08,
+    "sure": 0.15,
+    "person": 0.1,
+    "vehicle": 0.014,
+    "somebody": 0.03,
+}
+YOLO = {
+    "least": 0.02,
+    "moving": 0.1,
+    "disturbed": 0.2,
+    "single": 0.2,
+    "still": 0.4,
+    "sure": 0.6,
+    "person": 0.3,
+    "vehicle": 0.3,
+    "somebody": 0.05,
+}
+
+Writer = Callable[[Path], Any]  # writes an FP32 graph, and returns what to remember of it
 
 log = logging.getLogger(__name__)
 
@@ -38,67 +64,102 @@ def own_classes(file: Path) -> list[str]:
     return classes
 
 
-def prepare_model(encoder: str | Path, bursts: Sequence[Burst], classes: list[str] | None = None) -> Model:
-    """`encoder` is a pretrained encoder's name, or the file of a user's own model with its `classes`."""
-    identity = sha256_of(encoder) if isinstance(encoder, Path) else encoder
-    folder = cache_folder("models") / hashlib.sha256(f"{EXPORT_VERSION} {identity}".encode()).hexdigest()[:16]
-    if not _is_intact(folder):
-        _export(encoder, folder)
-
-    session = _session(folder / "fp32.onnx")
-    image, *last_layer = session.get_inputs()
-    samples = _samples(image.shape[1])
-    zeros = {given.name: np.zeros(given.shape, np.float32) for given in last_layer}
-    outputs = [session.run(["features", "logits"], {"image": sample[None], **zeros}) for sample in samples]
-    features, logits = (np.concatenate(part) for part in zip(*outputs, strict=True))
-    croppable = [len(burst) > 1 or burst[0].box is not None for burst in bursts]
+def prepare_model(encoder: str | Path, detector: str, classes: list[str] | None = None) -> Model:
+    """`encoder` is a pretrained encoder's name, or a graph's file. `classes` are those of the user's own head."""
+    encoder_graph = _prepare_encoder(encoder)
+    detector_graph, detector_settings = (None, None) if detector.lower() == NO_DETECTOR else _prepare_detector(detector)
     return Model(
         encoder.name if isinstance(encoder, Path) else encoder,
-        folder,
-        json.loads((folder / "sha256.json").read_text()),
+        encoder_graph,
+        detector_graph,
+        PipelineSettings(detector=detector_settings, contrast=not classes),
         classes,
-        sum(croppable) >= len(croppable) / 2,
-        samples,
-        features,
-        logits,
-        Whitening.none(features.shape[1]),
+        Whitening.none(encoder_graph.expected["features"].shape[1]),
     )
 
 
-def _checksums(folder: Path) -> dict[str, str]:
-    return {precision: sha256_of(folder / f"{precision}.onnx") for precision in PRECISIONS}
-
-
-def _is_intact(folder: Path) -> bool:
-    try:
-        return bool(json.loads((folder / "sha256.json").read_text()) == _checksums(folder))
-    except (OSError, ValueError):
-        return False
-
-
-def _export(encoder: str | Path, folder: Path) -> None:
-    from export.precision import write_fp16, write_int8
-
-    log.info("Exporting %s. This happens once.", encoder)
-    with staged(folder, replace_folder=True) as scratch:
-        scratch.mkdir()
-        graph = scratch / "fp32.onnx"
+def _prepare_encoder(encoder: str | Path) -> Graph:
+    def write(path: Path) -> None:
         if isinstance(encoder, Path):
-            shutil.copyfile(encoder, graph)
+            path.symlink_to(encoder.resolve())
         else:
             from export.encoders import export_named
 
-            export_named(encoder, graph, _samples)
-        write_fp16(graph, scratch / "fp16.onnx")
-        write_int8(graph, scratch / "int8.onnx", _samples(_session(graph).get_inputs()[0].shape[1]))
-        (scratch / "sha256.json").write_text(json.dumps(_checksums(scratch)))
+            export_named(encoder, path, lambda *sides: _samples("encoder", *sides))
+
+    return _cached("encoder", encoder, write)[0]
+
+
+def _prepare_detector(detector: str) -> tuple[Graph, DetectorSettings]:
+    file = Path(detector)
+
+    def write_own(path: Path) -> Any:
+        from export.yolo import export_yolo
+
+        return export_yolo(file, path, lambda *sides: _samples("detector", *sides))
+
+    def write_named(path: Path) -> None:
+        from export.detectors import SIZE, export_owlvit
+
+        export_owlvit(detector, path, _samples("detector", SIZE, SIZE))
+
+    if file.suffix.lower() == ".onnx" or file.is_file():
+        graph, kinds = _cached("detector", file, write_own)
+        return graph, DetectorSettings(name=file.name, kinds=kinds, letterbox=True, **YOLO)
+    return _cached("detector", detector, write_named)[0], DetectorSettings(name=detector, **OWLVIT)
+
+
+def _cached(role: str, source: str | Path, write: Writer) -> tuple[Graph, Any]:
+    identity = f"{EXPORT_VERSION} {role} {sha256_of(source) if isinstance(source, Path) else source}"
+    folder = cache_folder("models") / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    try:
+        record = json.loads((folder / "record.json").read_text())
+        intact = record["sha256"] == _checksums(folder, role)
+    except (OSError, ValueError):
+        intact = False
+    if not intact:
+        log.info("Exporting %s. This happens once.", source)
+        record = _export(role, folder, write)
+    expected = safetensors.numpy.load_file(folder / "check.safetensors")
+    checksums = {name: record["sha256"][name] for name in graph_files(role)}
+    return Graph(role, folder, checksums, expected.pop("samples"), expected), record["notes"]
+
+
+def _checksums(folder: Path, role: str) -> dict[str, str]:
+    return {name: sha256_of(folder / name) for name in (*graph_files(role), "check.safetensors")}
+
+
+def _export(role: str, folder: Path, write: Writer) -> dict[str, Any]:
+    from export.precision import write_precisions
+
+    with staged(folder, replace_folder=True) as scratch, tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+        scratch.mkdir()
+        source = Path(temporary, "graph.onnx")
+        notes = write(source)
+        check = _reference(source, role)
+        safetensors.numpy.save_file(check, scratch / "check.safetensors")
+        write_precisions(source, scratch, role, check["samples"])
+        record = {"sha256": _checksums(scratch, role), "notes": notes}
+        (scratch / "record.json").write_text(json.dumps(record))
+    return record
+
+
+def _reference(graph: Path, role: str) -> dict[str, Any]:
+    """The self-check's pictures, and what the graph gives for them."""
+    session = _session(graph)
+    image, *last_layer = session.get_inputs()
+    samples = _samples(role, *image.shape[1:3])
+    zeros = {given.name: np.zeros(given.shape, np.float32) for given in last_layer}
+    results = zip(*(session.run(None, {"image": sample[None], **zeros}) for sample in samples), strict=True)
+    names = [output.name for output in session.get_outputs()]
+    return {"samples": samples, **dict(zip(names, map(np.concatenate, results), strict=True))}
 
 
 def _session(graph: Path) -> Any:
     return onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
 
 
-def _samples(size: int) -> Pixels:
+def _samples(role: str, height: int, width: int) -> Pixels:
     """Drawn scenes. They travel with the bundle, so a user's photo, which may show anyone, must not be one."""
     random = np.random.default_rng(0)
-    return np.stack([crop(np.asarray(draw_scene(name, random)), SCENE, size) for name in SAMPLES])
+    return np.stack([np.asarray(draw_scene(name, random).resize((width, height))) for name in SAMPLES[role]])

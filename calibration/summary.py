@@ -5,40 +5,40 @@ from collections.abc import Sequence
 from typing import Any
 
 from calibration.audit import THIN_VISITS, Audit
+from calibration.calibrate import Report
 from calibration.teaching import Effect
-from calibration.threshold import LEAST_VISITS, Calibration, estimate_catch_rate
+from calibration.threshold import LEAST_VISITS, estimate_catch_rate
 from wildsign.labels import EMPTY
 from wildsign.terminal import plain_console, table_of
 
-_MEASURES = {
-    "auroc": "AUROC",
-    "aupr": "AUPR",
-    "fpr_at_95_tpr": "FPR at 95% TPR",
-    "known_accuracy": "Known accuracy (before the threshold)",
-    "known_named_rightly": "Known, named rightly",
-    "false_unknown_rate": "Known, called unknown",
-    "unknown_accuracy": "Unknown accuracy (caught)",
-    "macro_f1": "Macro F1",
-    "animals_called_empty": "Animals called empty",
+_FOR_USERS = {
+    "known_named_rightly": "Known species, named rightly",
+    "known_named_wrongly": "Known species, named wrongly",
+    "false_unknown_rate": "Known species, called unknown",
+    "unknown_accuracy": "Other species, caught as unknown",
+    "animals_called_empty": "Animals missed",
     "empties_that_alert": "Empties that alert",
 }
+_RANKING = {"auroc": "AUROC", "aupr": "AUPR", "fpr_at_95_tpr": "FPR at 95% TPR"}
+_FOR_RESEARCH = {**_RANKING, "known_accuracy": "Known accuracy (before the threshold)", "macro_f1": "Macro F1"}
 
 
-def print_calibration(calibration: Calibration) -> None:
+def print_calibration(report: Report) -> None:
+    calibration = report.calibration
     console, rules = plain_console(), calibration.species.rules
     results: dict[str, Counter[str]] = defaultdict(Counter)
-    for example, verdict in zip(calibration.examples, calibration.held_out, strict=True):
+    for visit, verdict in report.held_out:
         called = verdict.species or verdict.outcome
-        results[example.label][
-            "right" if called == example.label else called if called in ("unknown", EMPTY) else "other"
-        ] += 1
+        column = "right" if called == visit.label else called if called in ("unknown", EMPTY) else "other"
+        results[visit.label][column] += 1
 
-    table = table_of("Label", "Visits", "Named rightly", "Called unknown", "Called empty", "Mistaken")
+    table = table_of("Label", "Visits", "Named rightly", "Called unknown", "Missed", "Mistaken")
     for label in sorted(results, key=lambda label: (label not in rules.names, label)):
         counts, total = results[label], results[label].total()
         shares = (f"{counts[key]} ({counts[key] / total:.0%})" for key in ("right", "unknown", EMPTY, "other"))
         table.add_row(label, str(total), *shares)
-    console.print(f"Each visit was judged by a fit that had not seen {'its site' if calibration.by_site else 'it'}:")
+    unseen = "its site" if calibration.by_site else "its block of time"
+    console.print(f"Each visit was judged by a fit that had not seen {unseen}:")
     console.print(table)
 
     known = sum(results[name].total() for name in rules.names)
@@ -53,8 +53,8 @@ def print_calibration(calibration: Calibration) -> None:
         lines.append(f"It should catch about {caught:.0%} of visits by other species (each was held out in turn).")
     if thin := [name for name in rules.names if results[name].total() < THIN_VISITS]:
         lines.append(f"Thin, with fewer than {THIN_VISITS} visits: {', '.join(thin)}. More of these will help most.")
-    if not calibration.species.gate[0, :-1].any():
-        lines.append("With no bursts and no `empty` photos to learn from, a single empty photo can pass for an animal.")
+    if not report.crops:
+        lines.append("Your head does better on whole frames than on crops, so units will show it whole frames.")
     console.print("\n".join(lines))
 
 
@@ -63,6 +63,7 @@ def print_audit(audit: Audit) -> None:
     sections = {
         f"Left out, with fewer than {LEAST_VISITS} visits": list(audit.too_rare),
         "Could not be used": [f"{name}: {cause}" for name, cause in audit.damaged.items()],
+        "No animal was found, so these teach nothing": [f"{name}, labelled {label}" for name, label in audit.missed],
         "Duplicates, counted once (or not at all, if their labels differ)": [
             f"{copy} repeats {original}" for copy, original in audit.duplicates
         ],
@@ -90,16 +91,14 @@ def evaluation_tables(figures: dict[str, Any]) -> dict[str, list[list[str]]]:
         return "{:.1f} ({:.0f}-{:.0f})".format(*(100 * value for value in figure.values())) if figure else "-"
 
     views = [figures[view] for view in ("per_visit", "per_photo", "day", "night")]
-    ranking = ["auroc", "aupr", "fpr_at_95_tpr"]
+    header = ["", "Per visit", "Per crop", "Day (colour)", "Night (infrared)"]
+    titles = {**_FOR_USERS}
+    titles["false_unknown_rate"] += f" ({100 * figures['promised_false_unknown_rate']:g} promised)"
     return {
         "This bundle, in percent with 95% intervals": [
-            ["", "Per visit", "Per photo", "Day (colour)", "Night (infrared)"],
+            header,
+            *([title, *(cell(view[key]) for view in views)] for key, title in titles.items()),
             ["Count", *(str(view["count"]) for view in views)],
-            *([title, *(cell(view[key]) for view in views)] for key, title in _MEASURES.items()),
-        ],
-        "Each score on the same features, per visit": [
-            ["Score", *(_MEASURES[key] for key in ranking)],
-            *([name, *(cell(score[key]) for key in ranking)] for name, score in figures["scores"].items()),
         ],
         "Each label, per visit": [
             ["Label", "Should be", "Visits", "Right", "Called"],
@@ -113,6 +112,14 @@ def evaluation_tables(figures: dict[str, Any]) -> dict[str, list[list[str]]]:
                 ]
                 for label, one in figures["labels"].items()
             ),
+        ],
+        "Open-set measures, in which a missed animal ranks worst": [
+            header,
+            *([title, *(cell(view[key]) for view in views)] for key, title in _FOR_RESEARCH.items()),
+        ],
+        "Each score on the same features, per visit": [
+            ["Score", *_RANKING.values()],
+            *([name, *(cell(score[key]) for key in _RANKING)] for name, score in figures["scores"].items()),
         ],
     }
 

@@ -34,9 +34,9 @@ def require_teachable(bundle: Bundle) -> None:
 def teach(bundle: Bundle, new: Sequence[Example], earlier: Sequence[Example] = ()) -> tuple[Calibration, list[Effect]]:
     """`earlier` holds the examples of lessons since the bundle was made."""
     require_teachable(bundle)
-    # The whitening is frozen in the model, so new looks must not shape the held-out fits either.
+    # The whitening is frozen in the model, so new crops must not shape the held-out fits either.
     old = [*unpack(bundle.teaching_content()), *earlier]
-    examples = [*old, *(replace(example, seen=replace(example.seen, looks=None)) for example in new)]
+    examples = [*old, *(replace(example, seen=replace(example.seen, crops=None)) for example in new)]
     known = {example.label for example in old}
     for label, count in Counter(example.label for example in new).items():
         if label not in known and label not in NOT_SPECIES and count < LEAST_NEW_VISITS:

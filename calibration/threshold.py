@@ -13,14 +13,15 @@ from calibration.fitting import fit_species, fit_whitening
 from wildsign.agreement import ScoreName
 from wildsign.appearance import Appearance
 from wildsign.errors import WildsignError
+from wildsign.kinds import tell_apart, weakest_link
 from wildsign.labels import NOT_SPECIES
 from wildsign.model import HEAD_CAPACITY, Model
-from wildsign.species import SpeciesSet, Verdict
+from wildsign.species import LEAST_ALIKE, MOST_ALIKE, SpeciesSet, Verdict
 
-FOLDS = 10
-ENOUGH_SITES = 5
+FOLDS = 5
 LEAST_VISITS = 2  # one to learn from while the other is held out
 TYPICALITY_STEPS = 200
+LINK_VISITS, LINK_MARGIN = 500, 0.1
 NEVER, ALWAYS = -3.0, 3.0  # thresholds below and above every score
 
 
@@ -35,24 +36,25 @@ class Calibration:
 def calibrate_species(
     examples: Sequence[Example], names: Sequence[str], model: Model, score: ScoreName, rate: float
 ) -> Calibration:
+    """`examples` are in order of time."""
     require_enough(Counter({name: sum(one.label == name for one in examples) for name in names}), rate)
-    folds, by_site = _assign_folds(examples)
+    folds, by_site = assign_folds(examples)
     fits = {}
     for fold in set(folds.tolist()):
         rest = [example for example, other in zip(examples, folds, strict=True) if other != fold]
         # The whitening too is fitted without the held-out visits, or they would look more typical than new ones.
         fits[fold] = fit_species(rest, names, score, fit_whitening(capped(rest)))
 
+    alike = _alike([(one.seen, fits[fold]) for one, fold in zip(examples, folds, strict=True) if one.label in names])
+    fits = {fold: _with_rules(fit, alike=alike) for fold, fit in fits.items()}
     known = [(example, fits[fold]) for example, fold in zip(examples, folds, strict=True) if example.label in names]
     at_risk = [(_score_at_risk(fit, example.seen), example.weight) for example, fit in known]
-    threshold = whole_frame_threshold = conformal_threshold(at_risk, rate)
-    whole = [
-        (_score_at_risk(fit, example.whole or example.seen), example.weight)
-        for example, fit in known
-        if example.whole or not example.seen.cropped
-    ]
-    if whole and model.crops:
-        whole_frame_threshold = min(threshold, conformal_threshold(whole, rate))
+
+    threshold = conformal_threshold(at_risk, rate)
+    at_night = [(_score_at_risk(fit, seen), one.weight) for one, fit in known if (seen := _without_colour(one))]
+    # Too few to give a quantile of their own, and the lowest of them must do.
+    night_rate = max(rate, 1 / (len(at_night) + 1))
+    infrared_threshold = min(threshold, conformal_threshold(at_night, night_rate)) if at_night else threshold
 
     scores = [verdict.score for example, fit in known if (verdict := fit.judge(example.seen)).outcome == "known"]
     steps = min(len(scores), TYPICALITY_STEPS)
@@ -60,17 +62,26 @@ def calibrate_species(
     settled = {
         "model": model.id,
         "false_unknown_rate": rate,
+        "alike": alike,
         "threshold": threshold,
-        "whole_frame_threshold": whole_frame_threshold,
+        "infrared_threshold": infrared_threshold,
         "typical_scores": [float(value) for value in typical],
     }
     fits = {fold: _with_rules(fit, **settled) for fold, fit in fits.items()}
     return Calibration(
         _with_rules(fit_species(examples, names, score, model.whitening), **settled),
         examples,
-        [fits[fold].judge(example.seen) for example, fold in zip(examples, folds, strict=True)],
+        [gravest(fits[fold], example.seen) for example, fold in zip(examples, folds, strict=True)],
         by_site,
     )
+
+
+def gravest(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> Verdict:
+    """The one verdict by which an episode is measured: an unknown if the unit would announce any, else its main one."""
+    verdicts = [species.judge(part, threshold) for _, part in tell_apart(species, seen)]
+    unknowns = [verdict for verdict in verdicts if verdict.outcome == "unknown"]
+    animals = [verdict for verdict in verdicts if verdict.outcome == "known"]
+    return min(unknowns, key=lambda verdict: verdict.score or 0) if unknowns else (animals or verdicts)[0]
 
 
 def require_enough(visits: Counter[str], rate: float) -> None:
@@ -96,15 +107,15 @@ def require_enough(visits: Counter[str], rate: float) -> None:
 
 
 def conformal_threshold(weighted_scores: Sequence[tuple[float, float]], rate: float) -> float:
-    """The highest threshold that a new visit falls below with probability at most `rate`.
+    """The threshold that a new visit falls below with probability `rate`.
 
-    With equal weights that is the floor(rate * (n + 1))-th lowest of the n scores.
+    With equal weights that is the rate * (n + 1)-th lowest of the n scores, between two of them if need be.
     """
     ordered, weights = np.array(sorted(weighted_scores)).T
-    mass = weights.cumsum()
-    allowed = int((mass <= rate * (mass[-1] + weights.min()) + 1e-9).sum())
+    rank = rate * (weights.sum() + weights.min()) + 1e-9
     # Visits that could never be called unknown score ALWAYS, and must not become the threshold.
-    return float(min(ordered[allowed - 1], ordered[ordered < ALWAYS].max(initial=NEVER))) if allowed else NEVER
+    at_risk = ordered < ALWAYS
+    return float(np.interp(rank, weights.cumsum()[at_risk], ordered[at_risk], left=NEVER)) if at_risk.any() else NEVER
 
 
 def estimate_catch_rate(calibration: Calibration) -> float | None:
@@ -112,7 +123,7 @@ def estimate_catch_rate(calibration: Calibration) -> float | None:
     rules, examples = calibration.species.rules, capped(calibration.examples)
     if len(rules.names) < 3:
         return None
-    folds, _ = _assign_folds(examples)
+    folds, _ = assign_folds(examples)
     rounds = min(len(rules.names), FOLDS)
     known, strangers = [], []
     for number, stranger in enumerate(rules.names):
@@ -139,32 +150,47 @@ def estimate_catch_rate(calibration: Calibration) -> float | None:
     return float(np.mean([np.mean(visits) for visits in caught.values()]))
 
 
+def _alike(held_out: Sequence[tuple[Appearance, SpeciesSet]]) -> float:
+    """How unlike the crops of one visit may be. Sharp photos allow two animals to be told apart sooner."""
+    sample = held_out[:: len(held_out) // LINK_VISITS + 1]
+    links = [link for seen, fit in sample if (link := weakest_link(fit, seen)) is not None]
+    return (
+        round(float(np.clip(np.quantile(links, 0.02) - LINK_MARGIN, LEAST_ALIKE, MOST_ALIKE)), 3)
+        if len(links) >= 10
+        else LEAST_ALIKE
+    )
+
+
+def _without_colour(example: Example) -> Appearance | None:
+    if example.colour is not None:
+        return Appearance(example.seen.features - example.colour)
+    return example.seen if example.seen.infrared else None
+
+
 def _with_rules(species: SpeciesSet, **changes: object) -> SpeciesSet:
     return replace(species, rules=species.rules.model_copy(update=changes))
 
 
 def _score_at_risk(species: SpeciesSet, seen: Appearance) -> float:
     """The visit's score if the unit's rule could call it unknown, else one that no threshold exceeds."""
-    verdict = species.judge(seen, threshold=ALWAYS)
+    verdict = gravest(species, seen, ALWAYS)
     return verdict.score if verdict.outcome == "unknown" and verdict.score is not None else ALWAYS
 
 
-def _assign_folds(examples: Sequence[Example]) -> tuple[NDArray[np.int_], bool]:
-    """Whole sites where there are enough, else visits, dealt round within each label."""
+def assign_folds(examples: Sequence[Example]) -> tuple[NDArray[np.int_], bool]:
+    """Whole sites where there are several. Else each label's visits in blocks of time, since neighbours are alike."""
     sites = Counter(example.site for example in examples if example.site and example.label not in NOT_SPECIES)
-    by_site = len(sites) >= ENOUGH_SITES
-    site_folds = {site: rank % FOLDS for rank, (site, _) in enumerate(sites.most_common())} if by_site else {}
-    spread = defaultdict(set)
-    for example in examples:
-        if example.site in site_folds:
-            spread[example.label].add(site_folds[example.site])
+    site_folds = {site: rank % FOLDS for rank, (site, _) in enumerate(sites.most_common())}
+    by_label = defaultdict(list)
+    for index, example in enumerate(examples):
+        by_label[example.label].append(index)
 
-    folds, dealt = np.zeros(len(examples), int), 0
-    shuffled = np.random.default_rng(0).permutation(len(examples))
-    for index in sorted(shuffled, key=lambda index: examples[index].label):
-        example = examples[index]
-        if example.site in site_folds and len(spread[example.label]) > 1:
-            folds[index] = site_folds[example.site]
-        else:  # also a species seen at one site, which would otherwise be held out whole
-            folds[index], dealt = dealt % FOLDS, dealt + 1
+    folds, by_site = np.zeros(len(examples), int), False
+    for turn, (label, rows) in enumerate(sorted(by_label.items())):
+        of_sites = np.array([site_folds.get(examples[row].site, -1) for row in rows])
+        blocks = (np.arange(len(rows)) * min(FOLDS, len(rows)) // len(rows) + turn) % FOLDS
+        # A species seen at one site would be held out whole.
+        several = len(set(of_sites[of_sites >= 0])) > 1
+        folds[rows] = np.where(of_sites >= 0, of_sites, blocks) if several else blocks
+        by_site |= several and label not in NOT_SPECIES
     return folds, by_site

@@ -1,4 +1,4 @@
-"""The unit: sources, motion, inference, visits, outbox and health."""
+"""The unit: sources of episodes, the vision pipeline, delivery and health."""
 
 import importlib
 from typing import Any
@@ -9,5 +9,5 @@ __all__ = ["classify"]
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `wildsign --help` does not wait for OpenCV.
     if name == "classify":
-        return importlib.import_module("edge.sources").classify
+        return importlib.import_module("edge.classifying").classify
     raise AttributeError(name)

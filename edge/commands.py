@@ -33,7 +33,7 @@ def classify(
     backend: BackendOption = Backend.auto,
 ) -> None:
     """Give one result for each visit, without a broker."""
-    from edge import results, sources
+    from edge import classifying, results
 
     write = {
         Format.text: results.write_lines,
@@ -41,18 +41,18 @@ def classify(
         Format.csv: results.write_csv,
         Format.megadetector: results.write_megadetector,
     }[Format.json if json else format]
-    write(sources.classify(bundle, photos, backend.value), sys.stdout)
+    write(classifying.classify(bundle, photos, backend.value), sys.stdout)
 
 
 def export(bundle: BundleArgument) -> None:
-    """Build and check this machine's TensorRT engine."""
-    from edge.doctor import latency_of
-    from edge.recogniser import Recogniser
+    """Build and check this machine's TensorRT engines."""
+    from edge.doctor import speeds_of
+    from edge.vision.recogniser import Recogniser
     from wildsign.bundle import load_bundle
 
     loaded = load_bundle(bundle)
     with closing(Recogniser(loaded.model, loaded.species, "tensorrt")) as recogniser:
-        print(f"{recogniser.backend.name} passed the self-check, at {latency_of(recogniser):.1f} ms a look.")
+        print(f"Passed the self-check: {speeds_of(recogniser)}.")
 
 
 def run(

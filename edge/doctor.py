@@ -9,14 +9,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from edge import board, motion
+import numpy as np
+
+from edge import board
 from edge.backends import is_jetson
-from edge.camera import STALL_SECONDS, Camera, is_live
 from edge.clock import Clock
-from edge.crops import SCENE
-from edge.recogniser import Recogniser
 from edge.settings import UnitSettings
-from edge.sources import video_frames
+from edge.sources.camera import STALL_SECONDS, Camera, is_live
+from edge.sources.video import video_frames
+from edge.vision.recogniser import Recogniser
+from edge.vision.thumbnails import is_blind, thumbnail_of
 from wildsign.bundle import load_bundle
 from wildsign.errors import WildsignError
 from wildsign.images import DamagedPhotoError, Pixels, read_image, to_jpeg
@@ -74,7 +76,7 @@ def _clock(settings: UnitSettings) -> str:
 def _camera(settings: UnitSettings) -> str:
     frame, saved = _one_frame(settings), settings.state / "test-frame.jpg"
     write_atomically(saved, to_jpeg(frame))
-    if motion.is_blind(motion.sketch_of(frame)):
+    if is_blind(thumbnail_of(frame)):
         raise WildsignError(f"The frame in {saved} shows nothing: uncover the lens, or light the scene.")
     return f"{frame.shape[1]} x {frame.shape[0]}. Check the aim in {saved}."
 
@@ -95,25 +97,29 @@ def _one_frame(settings: UnitSettings) -> Pixels:
 
 def _bundle(settings: UnitSettings) -> str:
     bundle = load_bundle(settings.bundle)
-    return f"{bundle.model.encoder}, knowing {', '.join(bundle.species.rules.names)}."
+    return f"{bundle.model.name}, knowing {', '.join(bundle.species.rules.names)}."
 
 
 def _engine(settings: UnitSettings) -> str:
     bundle = load_bundle(settings.bundle)
     with closing(Recogniser(bundle.model, bundle.species, settings.backend)) as recogniser:
-        name, milliseconds = recogniser.backend.name, latency_of(recogniser)
-    if is_jetson() and name.startswith("cpu") and settings.backend != "cpu":
+        speeds = speeds_of(recogniser)
+    if is_jetson() and recogniser.backend_name.startswith("cpu") and settings.backend != "cpu":
         raise WildsignError(f"This Jetson is using its CPU. {' '.join(recogniser.faults)}")
-    return " ".join([f"{name}, {milliseconds:.1f} ms a look.", *recogniser.faults])
+    return " ".join([f"{speeds}.", *recogniser.faults])
 
 
-def latency_of(recogniser: Recogniser) -> float:
-    """The back end's median milliseconds for one pass."""
-    times = []
-    for sample in [*recogniser.model.samples] * 3:
-        recogniser.encode(sample, SCENE)
-        times.append(1000 * (recogniser.latency or 0))
-    return statistics.median(times)
+def speeds_of(recogniser: Recogniser) -> str:
+    """Each network's back end, and its median time for one pass."""
+    speeds = []
+    for graph, network in zip(recogniser.model.graphs, recogniser.networks, strict=True):
+        zeros = {name: np.zeros(shape, np.float32) for name, shape in network.inputs.items()}
+        times = []
+        for sample in [*graph.samples] * 3:
+            network.run({**zeros, "image": sample[None]})
+            times.append(1000 * (network.latency or 0))
+        speeds.append(f"the {graph.role} on {network.name} takes {statistics.median(times):.1f} ms")
+    return ", ".join(speeds)
 
 
 def _link(settings: UnitSettings) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from edge.visits import Visit
+from edge.vision.visits import Visit
 from wildsign.spreadsheet import SafeWriter
 
 _CATEGORIES = {"known": "1", "unknown": "1", "person": "2", "vehicle": "3"}
@@ -14,6 +14,8 @@ def write_lines(visits: Iterable[Visit], out: TextIO) -> None:
     for visit in visits:
         verdict = visit.verdict
         text = verdict.species or verdict.outcome
+        if visit.count > 1:
+            text = f"{visit.count} x {text}"
         if verdict.outcome == "unknown":
             text += f", nearest to {verdict.nearest}"
         if verdict.outcome in ("known", "unknown"):
@@ -30,9 +32,10 @@ def write_json_lines(visits: Iterable[Visit], out: TextIO) -> None:
 
 
 def write_csv(visits: Iterable[Visit], out: TextIO) -> None:
-    """A row for each file, with the verdict on its visit."""
+    """A row for each file of each visit."""
     writer = SafeWriter(
-        out, ["file", "visit", "start", "outcome", "species", "nearest", "score", "typicality", "cause"]
+        out,
+        ["file", "visit", "start", "outcome", "species", "nearest", "score", "typicality", "cause", "count", "boxes"],
     )
     for number, visit in enumerate(visits, 1):
         verdict = visit.verdict
@@ -41,27 +44,32 @@ def write_csv(visits: Iterable[Visit], out: TextIO) -> None:
             result = [verdict.outcome, verdict.species, verdict.nearest, verdict.score, verdict.typicality]
             if name in visit.damaged:
                 result = ["unusable", None, None, None, None]
-            writer.write([name, number, start, *result, visit.damaged.get(name)])
+            boxes = json.dumps([box.rounded(4) for box in visit.boxes_by_file.get(name, {})])
+            count = 0 if name in visit.damaged else visit.count
+            writer.write([name, number, start, *result, visit.damaged.get(name), count, boxes])
 
 
 def write_megadetector(visits: Iterable[Visit], out: TextIO) -> None:
-    """Format 1.6. Confidences are 1, since a verdict is a decision and typicality is no probability."""
+    """Format 1.6. A species' confidence is 1, since a verdict is a decision and typicality is no probability."""
     names: dict[str, str] = {}
     images: dict[str, dict[str, Any]] = {}
     for visit in visits:
+        category = _CATEGORIES.get(visit.verdict.outcome)
         for name in visit.files:
             if name in visit.damaged:
                 images[name] = {"file": name, "failure": visit.damaged[name], "detections": None}
                 continue
             detections = images.setdefault(name, {"file": name, "detections": []})["detections"]
-            if category := _CATEGORIES.get(visit.verdict.outcome):
-                box = visit.boxes.get(name, (0, 0, 1, 1))
-                detections.append({"category": category, "conf": 1.0, "bbox": [round(side, 4) for side in box]})
-            if category == "1":
-                number = names.setdefault(visit.verdict.species or "unknown", str(len(names)))
-                detections[-1]["classifications"] = [[number, 1.0]]
+            for box, confidence in visit.boxes_by_file.get(name, {}).items():
+                detections.append({"category": category, "conf": round(confidence, 4), "bbox": box.rounded(4)})
+                if category == "1":
+                    number = names.setdefault(visit.verdict.species or "unknown", str(len(names)))
+                    detections[-1]["classifications"] = [[number, 1.0]]
+    # Each detector has its own scale, and every box that is listed has been believed.
+    least = min((one["conf"] for image in images.values() for one in image["detections"] or ()), default=0.2)
+    thresholds = {"typical_detection_threshold": least, "conservative_detection_threshold": least}
     document = {
-        "info": {"format_version": "1.6", "detector": "wildsign"},
+        "info": {"format_version": "1.6", "detector": "wildsign", "detector_metadata": thresholds},
         "detection_categories": {"1": "animal", "2": "person", "3": "vehicle"},
         "classification_categories": {number: name for name, number in names.items()},
         "images": list(images.values()),

@@ -12,17 +12,16 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from edge.bursts import BLIND
-from edge.camera import Camera, is_live
 from edge.clock import uptime
-from edge.intake import Intake, by_camera
-from edge.recogniser import Recogniser
+from edge.delivery.updates import Updates
 from edge.settings import UnitSettings
-from edge.sources import photo_visits, video_visits
+from edge.sources.camera import Camera, is_live
+from edge.sources.card import BLIND, in_parallel, judge_burst
+from edge.sources.intake import Intake, by_camera
+from edge.sources.video import Watcher, video_visits
 from edge.unit import Unit
-from edge.updates import Updates
-from edge.visits import Visit
-from edge.watcher import Watcher
+from edge.vision.recogniser import Recogniser
+from edge.vision.visits import Visit
 from wildsign.bundle import load_bundle
 from wildsign.errors import WildsignError
 from wildsign.listings import is_listing, read_unlabelled
@@ -99,15 +98,15 @@ def watch_camera(unit: Unit, camera: Camera, stop: threading.Event) -> None:
         elif newest:
             now, frame = newest
             _report_all(unit, watcher.see(frame, now))
-        if not watcher.blind:
+        if not watcher.stream.blind:
             sighted_at = uptime()
         fault = camera.fault or ("The lens shows nothing." if uptime() - sighted_at > BLIND_SECONDS else None)
         unit.note_camera(fault)
         if fault:
             watch.end()
-        elif newest and not watcher.blind:
+        elif newest and not watcher.stream.blind:
             watch.extend(uptime() - camera.frame_age)
-        unit.tick(between_visits=not watcher.deciding)
+        unit.tick(between_visits=not watcher.stream.recording)
     _report_all(unit, watcher.interrupt())
     watch.end()
 
@@ -154,27 +153,35 @@ def _replay_video(unit: Unit, path: Path, stop: threading.Event) -> None:
 
 
 def _replay_photos(unit: Unit, bursts: list[Burst], stop: threading.Event, intake: Intake | None = None) -> None:
-    for burst, visit in zip(bursts, _judged_by_the_newest_set(unit, bursts), strict=True):
+    for burst, visits in zip(bursts, _judged_by_the_newest_set(unit, bursts), strict=True):
         if stop.is_set():
             return
-        damaged = [photo for photo in burst if visit.damaged.get(photo.name, BLIND) != BLIND]
+        causes = visits[0].damaged
+        damaged = [photo for photo in burst if causes.get(photo.name, BLIND) != BLIND]
         if not (intake and intake.second_chance(damaged)):
             for photo in damaged:
-                log.warning("%s cannot be used: %s.", photo.name, visit.damaged[photo.name])
-            unit.report(visit, unit.clock.stamp_photo(visit.time))
+                log.warning("%s cannot be used: %s.", photo.name, causes[photo.name])
+            for visit in visits:
+                unit.report(visit, unit.clock.stamp_photo(visit.time))
             if intake and not unit.outbox.unsaved:
                 intake.record(burst)
     _report_spans(unit, bursts)
 
 
-def _judged_by_the_newest_set(unit: Unit, bursts: list[Burst]) -> Iterator[Visit]:
+def _judged_by_the_newest_set(unit: Unit, bursts: list[Burst]) -> Iterator[list[Visit]]:
     """Several visits are under way at once, so an update stops them, and they begin again with it."""
-    done = 0
+    done, latest, jobs = 0, dict[str, Burst](), []
+    for burst in bursts:
+        jobs.append((burst, latest.get(burst[0].camera, ())))
+        latest[burst[0].camera] = burst
     while done < len(bursts):
         unit.tick()
-        with closing(photo_visits(unit.recogniser, bursts[done:])) as visits:
-            for visit in visits:
-                yield visit
+        results = in_parallel(
+            lambda job: judge_burst(unit.recogniser, *job), jobs[done:], unit.recogniser.encoder.workers
+        )
+        with closing(results):
+            for visits in results:
+                yield visits
                 done += 1
                 unit.tick(between_visits=False)
                 if unit.update_waiting:

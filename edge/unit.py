@@ -6,21 +6,31 @@ import time
 import uuid
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from pathlib import Path
 
 from edge import board
 from edge.backends import is_jetson
 from edge.clock import Clock, Stamp
-from edge.courier import Courier
-from edge.crops import picture
-from edge.evidence import Evidence
-from edge.outbox import Letter, Outbox, Priority
-from edge.recogniser import Recogniser
+from edge.delivery.courier import Courier
+from edge.delivery.evidence import Evidence
+from edge.delivery.outbox import Envelope, Outbox, Priority
+from edge.delivery.updates import Updates
 from edge.settings import UnitSettings
-from edge.updates import Updates
-from edge.visits import Visit
-from wildsign.images import to_jpeg
-from wildsign.messages import MAX_CAMERA_BYTES, MAX_PICTURE_BYTES, Alert, Effort, Health, Status, encode_features
+from edge.vision.crops import PICTURE_SIDE, picture, picture_region
+from edge.vision.recogniser import Recogniser
+from edge.vision.visits import Visit
+from wildsign.images import DamagedPhotoError, to_jpeg
+from wildsign.messages import (
+    MAX_CAMERA_BYTES,
+    MAX_COUNT,
+    MAX_PICTURE_BYTES,
+    Alert,
+    Effort,
+    Health,
+    Status,
+    encode_features,
+)
+from wildsign.photos import Box
 from wildsign.service import notify_systemd
 
 ROOM_BYTES = 4_000_000  # freed at a time when the disk is full
@@ -54,13 +64,11 @@ class Unit:
         verdict = visit.verdict
         if verdict.outcome == "empty" and visit.revision == 0:
             return
-        photo = b""
-        with suppress(OSError):
-            photo = visit.source.read_bytes() if visit.source else b""
+        original, jpeg, view = _pictures_of(visit)
         self.outbox.counters["sequence"] += 1
         alert = Alert(
             **stamp,
-            id=visit.id or self._id_of_photos(visit, photo),
+            id=visit.id or self._id_of_photos(visit, original),
             revision=visit.revision,
             unit=self.settings.unit,
             outcome=verdict.outcome,
@@ -68,6 +76,10 @@ class Unit:
             nearest=verdict.nearest,
             score=verdict.score,
             typicality=verdict.typicality,
+            count=min(visit.count, MAX_COUNT) or None,
+            boxes=[box.rounded(3) for box in visit.boxes],
+            view=view and view.rounded(3),
+            nobody=visit.nobody,
             camera=camera_name(visit.camera),
             duration=round(min(visit.duration, 1e6), 1),
             species_set=self.recogniser.species.id,
@@ -75,20 +87,20 @@ class Unit:
         )
         unknown = verdict.outcome == "unknown"
         urgency = Priority.UNKNOWN_ALERT if unknown else Priority.ALERT
-        letters = [Letter("alerts", alert.id, alert.revision, urgency, alert.encode())]
+        envelopes = [Envelope("alerts", alert.id, alert.revision, urgency, alert.encode())]
         if visit.features is not None and verdict.outcome in ("known", "unknown"):
             features = encode_features(self.recogniser.model.id, visit.features)
-            letters.append(Letter("features", alert.id, 0, Priority.FEATURES, features))
-        if visit.frame is not None:
-            jpeg = to_jpeg(picture(visit.frame, visit.box), MAX_PICTURE_BYTES)
-            letters.append(
-                Letter("pictures", alert.id, 0, Priority.UNKNOWN_PICTURE if unknown else Priority.PICTURE, jpeg)
+            envelopes.append(Envelope("features", alert.id, 0, Priority.FEATURES, features))
+        if jpeg:
+            envelopes.append(
+                Envelope("pictures", alert.id, 0, Priority.UNKNOWN_PICTURE if unknown else Priority.PICTURE, jpeg)
             )
-        self.outbox.put(letters)
+        self.outbox.put(envelopes)
         self.courier.wake()
         log.info("Alert %s: %s.", alert.id, verdict.species or verdict.outcome)
-        if visit.frame is not None:
-            self._keep_evidence(visit, photo, alert.id, unknown)
+        if visit.frame and original:
+            suffix = visit.frame.source.suffix.lower() if isinstance(visit.frame.source, Path) else ".jpg"
+            self._evidence.keep(alert.id + suffix, original, unknown)
         self._hold_quota()
 
     def report_effort(self, effort_id: str, start: Stamp, duration: float, camera: str = "") -> None:
@@ -102,13 +114,13 @@ class Unit:
             latitude=self.settings.latitude,
             longitude=self.settings.longitude,
         )
-        self.outbox.put([Letter("effort", effort.id, effort.revision, Priority.EFFORT, effort.encode())])
+        self.outbox.put([Envelope("effort", effort.id, effort.revision, Priority.EFFORT, effort.encode())])
         self.courier.wake()
 
     def ask_for_an_answer(self) -> None:
         """Queue an alert that the station acknowledges and does not count."""
         alert = Alert.for_test(self.settings.unit, str(uuid.UUID(int=0)), self.clock.stamp())
-        self.outbox.put([Letter("alerts", alert.id, 0, Priority.ALERT, alert.encode())])
+        self.outbox.put([Envelope("alerts", alert.id, 0, Priority.ALERT, alert.encode())])
         self.courier.wake()
 
     def note_camera(self, fault: str | None) -> None:
@@ -138,15 +150,8 @@ class Unit:
 
     def _id_of_photos(self, visit: Visit, photo: bytes) -> str:
         """The same photos always get the same id, so that reading them again adds no second sighting."""
-        identity = self.settings.unit, visit.camera, visit.files[0], zlib.crc32(photo)
+        identity = self.settings.unit, visit.camera, visit.files[0], zlib.crc32(photo), [*visit.boxes]
         return str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(identity)))
-
-    def _keep_evidence(self, visit: Visit, photo: bytes, alert_id: str, unknown: bool) -> None:
-        with suppress(OSError):
-            if visit.source and photo:
-                self._evidence.keep(alert_id + visit.source.suffix.lower(), photo, unknown)
-            elif not visit.source and visit.frame is not None:
-                self._evidence.keep(f"{alert_id}.jpg", to_jpeg(visit.frame), unknown)
 
     def _hold_quota(self) -> None:
         """Known animals' frames go first, then pictures not yet sent, then unknowns' frames. Alerts never do."""
@@ -174,9 +179,9 @@ class Unit:
             interval=60 * (settings.wake_minutes or settings.health_minutes),
             frame_age=None if age is None else round(age, 1),
             camera_fault=self._camera_fault and self._camera_fault[:300],
-            backend=recogniser.backend.name,
+            backend=recogniser.backend_name,
             has_gpu=is_jetson(),
-            latency_ms=recogniser.latency and round(1000 * recogniser.latency, 1),
+            latency_ms=recogniser.encoder.latency and round(1000 * recogniser.encoder.latency, 1),
             backlog=len(self.outbox),
             disk_free_mb=board.free_megabytes(settings.state),
             temperature=board.temperature(),
@@ -188,6 +193,19 @@ class Unit:
             dropped={name[8:]: count for name, count in counters.items() if name.startswith("dropped ") and count},
             faults=faults[:10],
         ).encode()
+
+
+def _pictures_of(visit: Visit) -> tuple[bytes, bytes, Box | None]:
+    """Its frame as the camera gave it, the small picture that is sent, and the part of the frame which that shows."""
+    if visit.frame is None:
+        return b"", b"", None
+    try:
+        view = picture_region(visit.frame.pixels(), Box.around(visit.boxes) if visit.boxes else None)
+        small = picture(visit.frame.pixels(int(PICTURE_SIDE / view.height)), view)
+        return visit.frame.content(), to_jpeg(small, MAX_PICTURE_BYTES), view
+    except (DamagedPhotoError, OSError) as error:  # the alert must still go
+        log.warning("%s has no picture: %s.", visit.frame.name, error)
+        return b"", b"", None
 
 
 def camera_name(name: str) -> str:

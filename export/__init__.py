@@ -1,4 +1,4 @@
-"""Encoder and head to ONNX, and ONNX to a TensorRT engine."""
+"""Detector, encoder and head to ONNX, and ONNX to TensorRT engines."""
 
 import importlib
 from typing import Any

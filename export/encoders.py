@@ -8,23 +8,22 @@ import timm
 from torch import Tensor, nn
 
 from export.graph import export_encoder
-from wildsign.errors import WildsignError
+from wildsign.errors import WildsignError, first_line
 from wildsign.images import Pixels
 
 OPEN_CLIP_PREFIX = "open_clip:"
 PREFERRED_SIZE = 224  # DINOv2's native 518 costs five times as much
 
 
-def export_named(name: str, path: Path, samples_at: Callable[[int], Pixels]) -> None:
-    """Download the encoder and write its graph, checked on the real crops that `samples_at` gives."""
+def export_named(name: str, path: Path, samples_at: Callable[[int, int], Pixels]) -> None:
+    """Download the encoder and write its graph, checked on the pictures that `samples_at` gives."""
     try:
         encoder, config = _from_open_clip(name) if name.startswith(OPEN_CLIP_PREFIX) else _from_timm(name)
     except Exception as error:  # each hub client has errors of its own
-        reason = (str(error).splitlines() or [type(error).__name__])[0]
         raise WildsignError(
-            f"The encoder {name} cannot be loaded ({reason}): check its name and the network."
+            f"The encoder {name} cannot be loaded ({first_line(error)}): check its name and the network."
         ) from None
-    export_encoder(encoder.eval(), path, config["mean"], config["std"], samples_at(config["size"]))
+    export_encoder(encoder.eval(), path, config["mean"], config["std"], samples_at(config["size"], config["size"]))
 
 
 def _from_timm(name: str) -> tuple[nn.Module, dict[str, Any]]:

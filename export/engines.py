@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from export.builder import EngineError, read_sealed
-from wildsign.model import Model
+from wildsign.model import Graph
 from wildsign.service import notify_systemd
 from wildsign.storage import cache_folder
 
@@ -25,12 +25,12 @@ def precisions(trt: Any) -> list[str]:
 
 @dataclass(frozen=True)
 class Engine:
-    model: Model
+    graph: Graph
     precision: str
     platform: str  # TensorRT's full version and the board
 
     @property
-    def _graph(self) -> str:
+    def _source(self) -> str:
         return "fp16" if self.precision == "fp16" else "fp32"
 
     def _file(self, name: str) -> Path:
@@ -38,7 +38,7 @@ class Engine:
 
     @property
     def path(self) -> Path:
-        return self._file(f"{self.model.checksums[self._graph][:16]}-{self.precision}.engine")
+        return self._file(f"{self.graph.role}-{self.graph.id}-{self.precision}.engine")
 
     @property
     def rejection(self) -> Path:
@@ -54,10 +54,10 @@ class Engine:
         return [path for path in self.path.parent.glob(f"*--{ending}") if path != self.path]
 
     def build(self) -> bytes:
-        log.info("Building the %s engine. This takes minutes, once.", self.precision)
+        log.info("Building the %s's %s engine. This takes minutes, once.", self.graph.role, self.precision)
         notify_systemd(f"STATUS=Building the engine\nEXTEND_TIMEOUT_USEC={(LONGEST_BUILD_SECONDS + 300) * 10**6}")
         command = [sys.executable, "-m", "export.builder"]
-        command += map(str, (self.model.graph(self._graph), self.path, self._file("timings")))
+        command += map(str, (self.graph.path(self._source), self.path, self._file("timings")))
         if self.precision == "weak-fp16":
             command.append("--weak-fp16")
         try:

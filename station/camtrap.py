@@ -4,6 +4,7 @@ import csv
 import json
 import sqlite3
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ from station.deployments import Deployment, deployments
 from station.privacy import may_leave
 from station.reports import sightings_of
 from station.settings import Project
-from station.sightings import local_time, picture_of
+from station.sightings import boxes_in_picture, local_time, picture_of
 from wildsign.errors import WildsignError
 from wildsign.labels import label_key
+from wildsign.photos import Box
 from wildsign.spreadsheet import as_text
 
 STANDARD = "https://raw.githubusercontent.com/tdwg/camtrap-dp/1.0.2"
@@ -61,6 +63,7 @@ def write_package(database: Database, folder: Path, project: Project) -> None:
                 if row["pictured"] and may_leave(database, row):
                     (folder / "media" / f"{row['id']}.jpg").write_bytes(picture_of(database, row["id"]) or b"")
                     tables["media"].writerow(_medium(row, place))
+                    tables["observations"].writerows(_boxed(observation, boxes_in_picture(row)))
             tables["deployments"].writerow(_deployment(place, doubtful_times))
     (folder / "datapackage.json").write_text(json.dumps(_descriptor(project, places, taxa - {""}), indent=2))
 
@@ -104,10 +107,21 @@ def _observation(row: sqlite3.Row, place: Deployment, scientific: dict[str, str]
         "observationLevel": "event",
         "observationType": _NOT_ANIMALS.get(label, "animal"),
         "scientificName": as_text(name),
+        "count": row["count"],
         "classificationMethod": "human" if row["review"] else "machine",
         "classifiedBy": "" if row["review"] else f"Wildsign species set {row['species_set']}".strip(),
         "observationTags": "wildsign:unknown" if label == "unknown" else "",
     }
+
+
+def _boxed(event: dict[str, Any], boxes: list[Box]) -> Iterator[dict[str, Any]]:
+    """The standard ties a box to a picture, so each is an observation of its own, at the media level."""
+    for number, box in enumerate(boxes, 1):
+        sides = dict(zip(("bboxX", "bboxY", "bboxWidth", "bboxHeight"), box.rounded(4), strict=True))
+        name = event["observationID"]
+        own = {"observationID": f"{name}-{number}", "mediaID": name, "observationLevel": "media", "count": 1}
+        if box.rounded(4).area:
+            yield {**event, **own, **sides, "eventEnd": event["eventStart"]}
 
 
 def _descriptor(project: Project, places: list[Deployment], taxa: set[str]) -> dict[str, Any]:
@@ -125,7 +139,7 @@ def _descriptor(project: Project, places: list[Deployment], taxa: set[str]) -> d
             "samplingDesign": project.sampling_design,
             "captureMethod": ["activityDetection"],
             "individualAnimals": False,
-            "observationLevel": ["event"],
+            "observationLevel": ["event", "media"],
         },
         "spatial": {"type": "MultiPoint", "coordinates": sorted({(one.longitude, one.latitude) for one in places})},
         "temporal": {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from flask import current_app, g
 
 from station.database import Database, connect
-from station.lessons import School
+from station.lessons import Lessons
 from station.settings import StationSettings
 from wildsign.link import Link
 
@@ -13,7 +13,7 @@ from wildsign.link import Link
 @dataclass(frozen=True)
 class Station:
     settings: StationSettings
-    school: School | None = None
+    lessons: Lessons | None = None
     link: Link | None = None
 
 

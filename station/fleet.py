@@ -143,7 +143,10 @@ def _health_problems(health: Health, clock_error: float) -> list[str]:
 
 def _bundle_problems(database: Database, row: sqlite3.Row, health: Health, current_set: str | None) -> list[str]:
     problems = []
-    if current_set and health.species_set != current_set and row["wanted_set"] != current_set:
+    model = database.execute("SELECT model FROM species_sets WHERE id = ?", [current_set]).fetchone()
+    if model and health.model and health.model != model[0]:
+        problems.append("Old bundle: copy the station's to it. No lesson can reach it until then.")
+    elif current_set and health.species_set != current_set and row["wanted_set"] != current_set:
         problems.append("Old bundle: it does not run the station's current species set.")
     if promised := health.false_unknown_rate:
         # Those that a person has confirmed to be strangers were no error.

@@ -12,6 +12,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from calibration.examples import Example
 from calibration.teaching import teach
 from station.database import Database
+from station.rollout import hand_over
 from wildsign.appearance import Appearance
 from wildsign.bundle import Bundle
 from wildsign.errors import WildsignError
@@ -41,25 +42,44 @@ def group_alike(species: SpeciesSet, features: Features) -> list[int]:
     return [int(group) for group in fcluster(linkage(distances, "average"), 1 - GROUP_COSINE, "distance")]
 
 
-class School:
+class Lessons:
     """The station's bundle, and the chain of lessons taught on it."""
 
     def __init__(self, bundle: Bundle, database: Database) -> None:
         self.bundle = bundle
+        if self.sets(database):
+            return
         with database:
             database.execute(
-                "INSERT OR IGNORE INTO species_sets VALUES (?, NULL, ?, 'the bundle as calibrated', '[]', ?, ?)",
-                (bundle.species.id, time.time(), bundle.species.content, time.time()),
+                "INSERT INTO species_sets VALUES (?, NULL, ?, 'the bundle as calibrated', '[]', ?, ?, ?)",
+                (bundle.species.id, time.time(), bundle.species.content, time.time(), bundle.model.id),
             )
+            if bundle.model.upgraded_from:
+                self._carry_over(database, bundle.model.upgraded_from.species_set)
 
-    def sets(self, database: Database) -> list[sqlite3.Row]:
-        """Those that descend from this bundle. The first is the current one."""
+    def _carry_over(self, database: Database, old_root: str) -> None:
+        """Teach each lesson of the bundle that this one was upgraded from again, and send units what they had."""
+        successors = {old_root: self.bundle.species.id}
+        for old in sorted(self.sets(database, old_root), key=lambda row: row["made"]):
+            if old["adopted"] and old["parent"] in successors:
+                labels = dict(
+                    database.execute("SELECT sighting, label FROM lessons WHERE species_set = ?", [old["id"]])
+                )
+                successors[old["id"]] = self._teach(database, successors[old["parent"]], labels)
+            if old["id"] in successors:
+                query = "UPDATE species_sets SET made = ?, adopted = ? WHERE id = ?"
+                database.execute(query, (old["made"], old["adopted"], successors[old["id"]]))
+        # A unit that was upgraded before the station no longer says which lesson it had.
+        hand_over(database, {**successors, self.bundle.species.id: self.current_id(database)})
+
+    def sets(self, database: Database, root: str | None = None) -> list[sqlite3.Row]:
+        """Those that descend from this bundle, or from `root`. The first is the current one."""
         return database.execute(
             """WITH RECURSIVE line(id) AS (
                 VALUES (?) UNION SELECT s.id FROM species_sets s JOIN line ON s.parent = line.id)
             SELECT id, parent, made, note, effects, adopted, length(content) AS size
             FROM species_sets JOIN line USING (id) ORDER BY adopted DESC""",
-            [self.bundle.species.id],
+            [root or self.bundle.species.id],
         ).fetchall()
 
     def current_id(self, database: Database) -> str:
@@ -84,34 +104,30 @@ class School:
         """Fit a set that knows these visits by `label`, and return its id. Nothing is sent yet."""
         if label == "unknown":
             raise WildsignError("The group has no name: type a species, or “nothing”.")
-        parent = self.current_id(database)
+        with database:
+            return self._teach(database, self.current_id(database), dict.fromkeys(sighting_ids, label))
+
+    def _teach(self, database: Database, parent: str, labels: dict[str, str]) -> str:
         earlier = database.execute(
             """WITH RECURSIVE line(id, age) AS (
                 VALUES (?, 0) UNION SELECT parent, age + 1 FROM species_sets JOIN line USING (id) WHERE id != ?)
             SELECT sighting, label FROM lessons JOIN line ON species_set = id ORDER BY age DESC, sighting""",
             (parent, self.bundle.species.id),
         )
-        kept = {sighting: name for sighting, name in earlier if sighting not in sighting_ids}
-        new = self._examples(database, dict.fromkeys(sighting_ids, label))
+        kept = {sighting: name for sighting, name in earlier if sighting not in labels}
+        new = self._examples(database, labels)
         if not new:
             raise WildsignError("No visit is ticked: tick those that show the animal.")
         calibration, effects = teach(self.bundle, new, self._examples(database, kept))
         species = calibration.species
-        with database:
-            database.execute(
-                "INSERT INTO species_sets VALUES (?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING",
-                (
-                    species.id,
-                    parent,
-                    time.time(),
-                    f"{label}, from {len(new)} visits",
-                    json.dumps([asdict(one) for one in effects]),
-                    species.content,
-                ),
-            )
-            database.executemany(
-                "INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)", [(species.id, one, label) for one in sighting_ids]
-            )
+        note, table = f"{new[0].label}, from {len(new)} visits", json.dumps([asdict(one) for one in effects])
+        database.execute(
+            "INSERT INTO species_sets VALUES (?, ?, ?, ?, ?, ?, NULL, ?) ON CONFLICT DO NOTHING",
+            (species.id, parent, time.time(), note, table, species.content, self.bundle.model.id),
+        )
+        database.executemany(
+            "INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)", [(species.id, *one) for one in labels.items()]
+        )
         return species.id
 
     def _examples(self, database: Database, labels: dict[str, str]) -> list[Example]:
@@ -120,12 +136,12 @@ class School:
             query = "SELECT unit, camera, payload FROM sightings JOIN features USING (id, unit) WHERE id = ?"
             row = database.execute(query, [sighting_id]).fetchone()
             if row and (features := self._features(row["payload"])) is not None:
-                seen = Appearance(features, cropped=self.bundle.model.crops)
-                examples.append(Example(label, seen, site=f"{row['unit']} {row['camera']}"))
+                examples.append(Example(label, Appearance(features), site=f"{row['unit']} {row['camera']}"))
         return examples
 
     def _features(self, payload: bytes | None) -> Features | None:
         """None unless they come from this bundle's model: those of two encoders mean nothing to each other."""
         model_id, features = decode_features(payload) if payload else ("", None)
         model = self.bundle.model
-        return features if features is not None and model_id == model.id and len(features) == model.width else None
+        ours = model_id == model.id or (model.upgraded_from and model_id == model.upgraded_from.model)
+        return features if features is not None and ours and len(features) == model.width else None

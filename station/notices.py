@@ -13,7 +13,7 @@ import apprise
 
 from station import fleet, sightings
 from station.database import Database, connect
-from station.privacy import may_leave
+from station.privacy import PRIVATE, may_leave
 from station.settings import Rule, StationSettings, digest
 from wildsign.errors import WildsignError
 from wildsign.link import back_off
@@ -61,6 +61,7 @@ def review_and_notify(database: Database, rules: Sequence[Rule], before: sqlite3
 
 def _wording(row: sqlite3.Row) -> tuple[str, str]:
     what = row["review"] or sightings.verdict_text(row["outcome"], row["species"], row["nearest"])
+    what = f"{row['count']} x {what}" if (row["count"] or 0) > 1 else what
     when = (
         "a time not known"
         if row["clock"] == "wrong"
@@ -98,10 +99,10 @@ def send_due(database: Database, rules: Sequence[Rule], now: float) -> None:
     ).fetchall():
         target, jpeg = notice["target"], None
         row = sightings.find(database, notice["sighting"]) if target in with_pictures else None
+        if row and not row["pictured"] and row["label"] not in PRIVATE and now - row["received"] < PICTURE_WAIT_SECONDS:
+            continue
         if row and may_leave(database, row):
             jpeg = sightings.picture_of(database, row["id"])
-            if jpeg is None and now - row["received"] < PICTURE_WAIT_SECONDS:
-                continue
         done = target not in urls or (target not in failed and _deliver(urls[target], notice, jpeg))
         with database:
             if done:

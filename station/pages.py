@@ -79,8 +79,8 @@ def review(sighting_id: str) -> ResponseReturnValue:
 
 @pages.get("/units")
 def units() -> str:
-    school = station().school
-    current = school.current_id(database()) if school else None
+    lessons = station().lessons
+    current = lessons.current_id(database()) if lessons else None
     return render_template("units.html", units=fleet.survey(database(), time.time(), current))
 
 

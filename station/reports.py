@@ -24,13 +24,15 @@ def sightings_of(database: Database, deployment: Deployment) -> Iterator[sqlite3
 def write_sightings(database: Database, out: TextIO) -> None:
     as_stored = ["label", "review", "outcome", "species", "nearest", "score", "typicality", "duration", "clock"]
     writer = SafeWriter(
-        out, ["id", "time", "unit", "camera", "deployment", "latitude", "longitude", *as_stored, "late"]
+        out,
+        ["id", "time", "unit", "camera", "deployment", "latitude", "longitude", *as_stored, "late", "count", "boxes"],
     )
     for place in deployments(database):
         where = [place.unit, place.camera, place.id, place.latitude, place.longitude]
         for row in sightings_of(database, place):
             time = local_time(row["at"], row["utc_offset"]).isoformat()
-            writer.write([row["id"], time, *where, *(row[name] for name in as_stored), str(is_late(row)).lower()])
+            stored, late = (row[name] for name in as_stored), str(is_late(row)).lower()
+            writer.write([row["id"], time, *where, *stored, late, row["count"], row["boxes"]])
 
 
 def write_events(database: Database, out: TextIO) -> None:

@@ -37,6 +37,14 @@ def roll_back(database: Database, set_id: str) -> None:
     )
 
 
+def hand_over(database: Database, successors: dict[str, str]) -> None:
+    """Each unit is to get the successor of the set that it has or was to get, once its bundle is upgraded."""
+    for unit, bound_for, previous in database.execute(f"SELECT unit, {_BOUND_FOR}, previous_set FROM units").fetchall():
+        if bound_for in successors:
+            query = "UPDATE units SET wanted_set = ?, previous_set = ? WHERE unit = ?"
+            database.execute(query, (successors[bound_for], successors.get(previous), unit))
+
+
 class Rollout:
     """A set is sent when a unit that lacks it is there. Retained, it would be downloaded at every reconnection."""
 
@@ -57,7 +65,8 @@ class Rollout:
         due = database.execute(
             """SELECT unit, state, wanted_set, adopted FROM units JOIN species_sets ON id = wanted_set
             WHERE wanted_set != coalesce(json_extract(health, '$.species_set'), '')
-            AND wanted_set != coalesce(json_extract(health, '$.refused_set'), '')"""
+            AND wanted_set != coalesce(json_extract(health, '$.refused_set'), '')
+            AND coalesce(model = nullif(json_extract(health, '$.model'), ''), true)"""
         )
         for unit, state, *order in due.fetchall():
             last_order, sent_at = self._sent.get(unit, (None, 0.0))

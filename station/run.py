@@ -10,7 +10,7 @@ from waitress.server import create_server
 
 from station.context import Station
 from station.database import connect
-from station.lessons import School
+from station.lessons import Lessons
 from station.notices import check_rules, keep_notifying
 from station.receiver import Receiver
 from station.settings import StationSettings
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 def print_alert(alert: Alert) -> None:
     verdict = verdict_text(alert.outcome, alert.species, alert.nearest) if alert.outcome != "empty" else "withdrawn"
     typicality = f" (typicality {alert.typicality:.0%})" if alert.species and alert.typicality is not None else ""
+    verdict = f"{alert.count} x {verdict}" if (alert.count or 0) > 1 else verdict
     print(f"{alert.time.isoformat()}  {alert.unit}  {verdict}{typicality}", flush=True)
 
 
@@ -40,7 +41,7 @@ def run_station(
     bundle = load_bundle(settings.bundle) if settings.bundle else None
     with sole_use_of(settings.state), closing(connect(settings.state, create=True)) as database:
         receiver = Receiver(settings, database, on_verdict)
-        app = create_app(Station(settings, School(bundle, database) if bundle else None, receiver.link))
+        app = create_app(Station(settings, Lessons(bundle, database) if bundle else None, receiver.link))
         host, port = settings.address
         try:
             server: Any = create_server(app, host=host, port=port, max_request_body_size=MAX_REQUEST_BYTES)

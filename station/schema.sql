@@ -23,7 +23,10 @@ CREATE TABLE sightings (
     received REAL NOT NULL,
     review TEXT,                -- a person's label, beside the machine's
     label TEXT NOT NULL,        -- the review, else the species, else the outcome
-    nobody INTEGER NOT NULL DEFAULT 0  -- a detector found no person or vehicle in its episode
+    nobody INTEGER NOT NULL DEFAULT 0,  -- a detector found no person or vehicle in its episode
+    count INTEGER,              -- null where the unit did not count
+    boxes TEXT NOT NULL DEFAULT '[]',   -- JSON, as shares of the frame
+    view TEXT                   -- the part of the frame that its picture shows
 );
 CREATE INDEX sightings_by_time ON sightings (at, sequence);
 CREATE INDEX sightings_by_unit ON sightings (unit, at, sequence);
@@ -95,6 +98,7 @@ CREATE TABLE cooldowns (rule TEXT, unit TEXT, label TEXT, at REAL, PRIMARY KEY (
 -- Each species set that this station can send. A lesson's `parent` is the set that it was taught on.
 CREATE TABLE species_sets (
     id TEXT PRIMARY KEY, parent TEXT, made REAL, note TEXT, effects TEXT, content BLOB,
-    adopted REAL                -- when it last became the current set
+    adopted REAL,               -- when it last became the current set
+    model TEXT                  -- the only one that can run it
 );
 CREATE TABLE lessons (species_set TEXT, sighting TEXT, label TEXT, PRIMARY KEY (species_set, sighting))

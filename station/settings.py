@@ -17,7 +17,12 @@ class Rule(Section):
     """Whom to notify, and of what. An empty list of species or units means any."""
 
     urls: list[str] = Field(min_length=1, repr=False)
-    outcomes: list[Literal["known", "unknown", "person", "vehicle", "unusable"]] = ["known", "unknown"]
+    outcomes: list[Literal["known", "unknown", "person", "vehicle", "unusable"]] = [
+        "known",
+        "unknown",
+        "person",
+        "vehicle",
+    ]
     species: list[str] = []
     units: list[str] = []
     cooldown_minutes: float = Field(30, ge=0)

@@ -1,5 +1,6 @@
 """Visits as the station has stored them."""
 
+import json
 import sqlite3
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
@@ -9,16 +10,18 @@ from station.clocks import keep_order, timing_of
 from station.database import Database
 from wildsign.labels import EMPTY, checked_name, label_key, spellings
 from wildsign.messages import VERSION, Alert, BadMessageError
+from wildsign.photos import Box
 
 LATE_SECONDS = 900
 _STORE = """
 INSERT INTO sightings (id, revision, unit, camera, outcome, species, nearest, score, typicality, duration,
-    species_set, sequence, claimed, utc_offset, boot, uptime, at, clock, received, label, nobody)
+    species_set, sequence, claimed, utc_offset, boot, uptime, at, clock, received, label, nobody, count, boxes, view)
 VALUES (:id, :revision, :unit, :camera, :outcome, :species, :nearest, :score, :typicality, :duration,
-    :species_set, :sequence, :claimed, :utc_offset, :boot, :uptime, :at, :clock, :received, :label, :nobody)
+    :species_set, :sequence, :claimed, :utc_offset, :boot, :uptime, :at, :clock, :received, :label, :nobody,
+    :count, :boxes, :view)
 ON CONFLICT (id) DO UPDATE SET revision = :revision, outcome = :outcome, species = :species, nearest = :nearest,
     score = :score, typicality = :typicality, duration = :duration, species_set = :species_set,
-    label = coalesce(review, :label), nobody = :nobody
+    label = coalesce(review, :label), nobody = :nobody, count = :count, boxes = :boxes, view = coalesce(:view, view)
 """
 SELECT = """
 SELECT *, EXISTS (SELECT 1 FROM pictures WHERE id = sightings.id AND unit = sightings.unit) AS pictured
@@ -37,9 +40,9 @@ def store_alert(database: Database, alert: Alert, now: float) -> bool:
     timing = timing_of(database, alert.unit, alert, now)
     if not earlier:
         timing = keep_order(database, alert.unit, alert.sequence, timing)
-    database.execute(
-        _STORE, {**vars(alert), **timing._asdict(), "received": now, "label": alert.species or alert.outcome}
-    )
+    derived = {"received": now, "label": alert.species or alert.outcome}
+    places = {"boxes": json.dumps(alert.boxes), "view": alert.view and json.dumps(alert.view)}
+    database.execute(_STORE, {**vars(alert), **timing._asdict(), **derived, **places})
     return not earlier or (earlier["outcome"], earlier["species"]) != (alert.outcome, alert.species)
 
 
@@ -112,6 +115,15 @@ def local_time(at: float, utc_offset: int) -> datetime:
     return datetime.fromtimestamp(int(at), timezone(timedelta(seconds=utc_offset)))
 
 
+def boxes_in_picture(row: sqlite3.Row) -> list[Box]:
+    """As shares of the picture, which shows only a part of the frame."""
+    if not row["view"]:
+        return []
+    view = Box(*json.loads(row["view"]))
+    boxes = (Box(*box).within(view) for box in json.loads(row["boxes"]) if view.area)
+    return [box for box in boxes if box.area]
+
+
 def is_late(row: sqlite3.Row) -> bool:
     return bool(row["received"] - row["at"] > LATE_SECONDS)
 
@@ -121,10 +133,11 @@ def verdict_text(outcome: str, species: str | None, nearest: str | None) -> str:
 
 
 def as_json(row: sqlite3.Row) -> dict[str, Any]:
-    fields = "id revision unit outcome species nearest score typicality camera duration species_set sequence"
+    fields = "id revision unit outcome species nearest score typicality count camera duration species_set sequence"
     return {
         "v": VERSION,
         **{name: row[name] for name in (*fields.split(), "boot", "uptime", "clock", "review", "number")},
+        "boxes": json.loads(row["boxes"]),
         "time": local_time(row["at"], row["utc_offset"]).isoformat(),
         "received": local_time(row["received"], row["utc_offset"]).isoformat(),
         "late": is_late(row),

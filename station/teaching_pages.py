@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from station import fleet, sightings
 from station.context import database, station
-from station.lessons import School
+from station.lessons import Lessons
 from station.notices import review_and_notify
 from station.rollout import roll_back, roll_out
 from wildsign.errors import WildsignError
@@ -16,18 +16,18 @@ from wildsign.errors import WildsignError
 teaching = Blueprint("teaching", __name__)
 
 
-def _school() -> School:
-    if school := station().school:
-        return school
+def _lessons() -> Lessons:
+    if lessons := station().lessons:
+        return lessons
     raise WildsignError("This station has no bundle to teach from: start it with --bundle.")
 
 
 def _species_set(set_id: str) -> sqlite3.Row:
-    return next((row for row in _school().sets(database()) if row["id"] == set_id), None) or abort(404)
+    return next((row for row in _lessons().sets(database()) if row["id"] == set_id), None) or abort(404)
 
 
 def _units() -> list[dict[str, object]]:
-    model = _school().bundle.model.id
+    model = _lessons().bundle.model.id
     rows = database().execute("SELECT * FROM units ORDER BY unit COLLATE NOCASE").fetchall()
     return [
         {
@@ -49,30 +49,32 @@ def _label_all(labels: dict[str, str]) -> None:
 
 @teaching.get("/unknowns")
 def inbox() -> str:
-    school = station().school
-    if school is None:
-        return render_template("unknowns.html", school=None)
-    groups, others = school.inbox(database())
-    labels = sorted({*sightings.known_labels(database()), *school.bundle.species.rules.names} - {"unknown", "unusable"})
-    return render_template("unknowns.html", school=school, groups=groups, others=others, labels=labels)
+    lessons = station().lessons
+    if lessons is None:
+        return render_template("unknowns.html", lessons=None)
+    groups, others = lessons.inbox(database())
+    labels = sorted(
+        {*sightings.known_labels(database()), *lessons.bundle.species.rules.names} - {"unknown", "unusable"}
+    )
+    return render_template("unknowns.html", lessons=lessons, groups=groups, others=others, labels=labels)
 
 
 @teaching.post("/unknowns")
 def name_group() -> ResponseReturnValue:
-    school, visits = _school(), request.form.getlist("visit")
-    label = sightings.spelt(database(), request.form["label"], school.bundle.species.rules.names)
+    lessons, visits = _lessons(), request.form.getlist("visit")
+    label = sightings.spelt(database(), request.form["label"], lessons.bundle.species.rules.names)
     if "only_label" in request.form:
         with database():
             _label_all(dict.fromkeys(visits, label))
         return redirect(url_for(".inbox"), 303)
-    return redirect(url_for(".preview", set_id=school.prepare(database(), visits, label)), 303)
+    return redirect(url_for(".preview", set_id=lessons.prepare(database(), visits, label)), 303)
 
 
 @teaching.get("/species")
 def species() -> str:
-    school = station().school
-    sets = [row for row in school.sets(database()) if row["adopted"]] if school else []
-    return render_template("species.html", sets=sets, units=_units() if school else [])
+    lessons = station().lessons
+    sets = [row for row in lessons.sets(database()) if row["adopted"]] if lessons else []
+    return render_template("species.html", sets=sets, units=_units() if lessons else [])
 
 
 @teaching.get("/species/<set_id>")
@@ -84,7 +86,7 @@ def preview(set_id: str) -> str:
 @teaching.post("/species/<set_id>/roll-out")
 def send(set_id: str) -> ResponseReturnValue:
     row = _species_set(set_id)
-    if not row["adopted"] and row["parent"] != _school().current_id(database()):
+    if not row["adopted"] and row["parent"] != _lessons().current_id(database()):
         raise WildsignError("Another lesson was rolled out since this one was prepared: name the group again.")
     with database():
         if not row["adopted"]:

@@ -26,6 +26,7 @@ def create_app(station: Station) -> Flask:
     app.jinja_env.globals.update(
         link=station.link,
         local_time=sightings.local_time,
+        boxes_in_picture=sightings.boxes_in_picture,
         is_late=sightings.is_late,
         verdict_text=sightings.verdict_text,
     )

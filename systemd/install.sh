@@ -50,9 +50,26 @@ check_jetpack() {
     $python -c "import cv2, numpy" || fail "JetPack's OpenCV cannot be imported: apt install nvidia-jetpack, and remove any NumPy 2."
 }
 
+# Before anything is stopped, so that a working unit never gets a bundle that it cannot open.
+check_bundle() {
+    $python - "$bundle" "$(sed -n 's/^FORMAT = //p' "$here/../wildsign/bundle.py")" <<'END' || fail "Nothing was changed."
+import hashlib, json, pathlib, sys
+folder, wanted = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+manifest = json.loads((folder / "manifest.json").read_bytes())
+if manifest["format"] < wanted:
+    sys.exit(f"{folder} is from an earlier release: on your computer, run `wildsign upgrade BUNDLE --out NEW`.")
+if manifest["format"] > wanted:
+    sys.exit(f"{folder} is from a later release: use that release's installer.")
+for name, checksum in manifest["sha256"].items():
+    if not (folder / name).is_file() or hashlib.sha256((folder / name).read_bytes()).hexdigest() != checksum:
+        sys.exit(f"{folder / name} is missing or damaged: copy the bundle again.")
+END
+}
+
 check_options() {
     [ -f "$credentials/unit.toml" ] || fail "--credentials must be a unit's folder from wildsign provision."
     [ -f "$bundle/manifest.json" ] || fail "--bundle must be a folder from wildsign calibrate."
+    check_bundle
     [ -n "$source" ] || fail "--source is missing: name the camera, or the trail cameras' folder."
     [[ $minutes =~ ^([1-9][0-9]{0,3})?$ ]] || fail "--low-power takes a whole number of minutes."
     if [ -n "$minutes" ] && [ -z "$suspend" ] && [ -t 0 ]; then

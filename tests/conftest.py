@@ -1,3 +1,5 @@
+import csv
+import json
 import os
 from pathlib import Path
 
@@ -53,7 +55,7 @@ def training(workshop):
 
 @pytest.fixture(scope="session")
 def bundle_path(workshop, training):
-    """Drawn foxes, deer and badgers, through the real DINOv2-S. It has seen no labelled empties."""
+    """Drawn foxes, deer and badgers, through the real DINOv2-S."""
     path = Path(os.environ.get("WILDSIGN_TEST_BUNDLE") or workshop / "bundle")
     if not path.exists():
         wildsign("calibrate", training, "--out", path, "--encoder", DEMO_ENCODER)
@@ -67,8 +69,38 @@ def bundle(bundle_path):
 
 @pytest.fixture(scope="session")
 def recogniser(bundle):
-    from edge.recogniser import Recogniser
+    from edge.vision.recogniser import Recogniser
 
+    return Recogniser(bundle.model, bundle.species, "cpu")
+
+
+@pytest.fixture(scope="session")
+def trial(workshop, data):
+    """nacti's first trial as train.csv and test.csv. It knows bobcat, elk, squirrel and striped_skunk."""
+    chosen = json.loads((data / "nacti" / "trials.json").read_text())[0]["train_sequences"]
+    with (data / "nacti" / "labels.csv").open() as file:
+        rows = [{**row, "file": data / "nacti" / row["file"]} for row in csv.DictReader(file)]
+    workshop.mkdir(exist_ok=True)
+    for name, is_training in (("train.csv", True), ("test.csv", False)):
+        with (workshop / name).open("w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0])
+            writer.writeheader()
+            writer.writerows(row for row in rows if (row["sequence"] in chosen) == is_training)
+    return workshop
+
+
+@pytest.fixture(scope="session")
+def real_bundle_path(trial):
+    if not (trial / "real-bundle").exists():
+        wildsign("calibrate", trial / "train.csv", "--out", trial / "real-bundle", "--encoder", DEMO_ENCODER)
+    return trial / "real-bundle"
+
+
+@pytest.fixture(scope="session")
+def real_recogniser(real_bundle_path):
+    from edge.vision.recogniser import Recogniser
+
+    bundle = load_bundle(real_bundle_path)
     return Recogniser(bundle.model, bundle.species, "cpu")
 
 

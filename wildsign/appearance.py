@@ -1,48 +1,60 @@
-"""What the encoder made of one visit."""
+"""What the encoder made of the animals in one episode."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from wildsign.model import Features
+import numpy as np
+from numpy.typing import NDArray
+
+from wildsign.model import Features, unit_length
+
+PLAIN = 0.2  # the least weight of a crop that can stand for an animal by itself
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Looks:
-    """A row for each pass of the encoder over the animal."""
+class Crops:
+    """A row for each pass of the encoder."""
 
     features: Features
-    weights: Features
+    weights: Features  # 1 where the detector is sure
+    cut_off: NDArray[np.bool_]  # by the edge of the frame
     logits: Features | None = None
+    infrared: bool = False  # the clearest has no colour
+
+    def rows(self, chosen: Sequence[int]) -> "Crops":
+        rows = list(chosen)
+        logits = None if self.logits is None else self.logits[rows]
+        return Crops(self.features[rows], self.weights[rows], self.cut_off[rows], logits, self.infrared)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Appearance:
     features: Features
     logits: Features | None = None  # None: apply the species set's last layer
-    change: float | None = None  # 1 - cosine to the same patch without the animal; None for a single photo
-    cropped: bool = False
-    looks: Looks | None = None  # None at the station, which is sent only their mean
+    crops: Crops | None = None  # None at the station, which is sent only their mean
 
     @classmethod
-    def of(cls, looks: Looks, change: float | None, cropped: bool) -> "Appearance":
-        looks = replace(looks, weights=looks.weights / looks.weights.sum())
-        logits = None if looks.logits is None else looks.weights @ looks.logits
-        return cls(looks.weights @ looks.features, logits, change, cropped, looks)
+    def of(cls, crops: Crops) -> "Appearance":
+        shares = crops.weights / crops.weights.sum()
+        # A mean is shorter than its crops, which would bring a long visit nearer to every prototype.
+        features = unit_length(shares @ crops.features) * (shares @ np.linalg.norm(crops.features, axis=1))
+        return cls(features, None if crops.logits is None else shares @ crops.logits, crops)
+
+    @property
+    def infrared(self) -> bool:
+        return bool(self.crops and self.crops.infrared)
 
     def photos(self) -> list["Appearance"]:
-        """Each look by itself."""
-        if self.looks is None:
+        """Each crop by itself."""
+        if self.crops is None:
             return [self]
-        features, logits = self.looks.features, self.looks.logits
-        return [
-            Appearance(look, None if logits is None else logits[index], self.change, self.cropped)
-            for index, look in enumerate(features)
-        ]
+        return [Appearance.of(self.crops.rows([row])) for row in range(len(self.crops.weights))]
 
     def among(self, classes: list[int]) -> "Appearance":
         """As a head with only these classes would see it."""
         if self.logits is None:
             return self
-        looks = self.looks
-        if looks and looks.logits is not None:
-            looks = replace(looks, logits=looks.logits[:, classes])
-        return replace(self, logits=self.logits[classes], looks=looks)
+        crops = self.crops
+        if crops and crops.logits is not None:
+            crops = replace(crops, logits=crops.logits[:, classes])
+        return replace(self, logits=self.logits[classes], crops=crops)

@@ -15,6 +15,7 @@ COMMANDS = {
     "calibrate": "calibration.commands",
     "evaluate": "calibration.commands",
     "teach": "calibration.commands",
+    "upgrade": "calibration.commands",
     "classify": "edge.commands",
     "export": "edge.commands",
     "run": "edge.commands",
@@ -29,6 +30,7 @@ _EXTRAS = {
     "demo": "all",
     "calibrate": "train",
     "evaluate": "train",
+    "upgrade": "train",
     "teach": "cpu,station",
     **dict.fromkeys(("station", "report", "backup", "restore", "provision"), "station"),
 }

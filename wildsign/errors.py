@@ -15,6 +15,10 @@ class NewerFormatError(WildsignError):
         super().__init__(f"{what} has format {found}, and this Wildsign reads up to {supported}: upgrade Wildsign.")
 
 
+def first_line(error: Exception) -> str:
+    return (str(error).splitlines() or [type(error).__name__])[0]
+
+
 def first_problem(error: "ValidationError") -> str:
     problem = error.errors(include_input=False)[0]
     place = ".".join(str(part)[:40] for part in problem["loc"])

@@ -23,24 +23,25 @@ class DamagedPhotoError(Exception):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(source: Path | bytes) -> Iterator[Image.Image]:
     too_large = f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels"
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise DamagedPhotoError(too_large)
             yield image
     except Image.DecompressionBombError:
         raise DamagedPhotoError(too_large) from None
     except UnidentifiedImageError:
-        raise DamagedPhotoError("not a picture" if path.stat().st_size else "the file is empty") from None
+        size = len(source) if isinstance(source, bytes) else source.stat().st_size
+        raise DamagedPhotoError("not a picture" if size else "the file is empty") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise DamagedPhotoError(getattr(error, "strerror", None) or str(error)) from None
 
 
-def read_image(path: Path, short_side: int) -> Pixels:
+def read_image(source: Path | bytes, short_side: int) -> Pixels:
     """Decode upright and in RGB. A JPEG is decoded as coarsely as leaves `short_side` pixels."""
-    with _opened(path) as image:
+    with _opened(source) as image:
         scale = short_side / min(image.size)
         image.draft("RGB", (math.ceil(image.width * scale), math.ceil(image.height * scale)))
         ImageOps.exif_transpose(image, in_place=True)

@@ -20,6 +20,7 @@ MAX_PICTURE_BYTES = 15_000
 MAX_MESSAGE_BYTES = 20_000  # for anything that a unit sends
 MAX_UPDATE_BYTES = 2_000_000  # a species set at full capacity
 MAX_CAMERA_BYTES = 40
+MAX_COUNT = 999
 PLAUSIBLE_SINCE = 1.1e9  # late 2004; a clock before that was never set
 
 FROM_UNITS = ("alerts", "pictures/+", "features/+", "effort", "health", "status")
@@ -67,6 +68,7 @@ Note = Annotated[str, Field(max_length=300)]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Rectangle = tuple[Share, Share, Share, Share]  # x, y, width and height, as shares of the frame
 Time = Annotated[AwareDatetime, AfterValidator(_representable)]
 Zone = Annotated[str, Field(max_length=64), AfterValidator(_zone)]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
@@ -100,6 +102,9 @@ class Alert(Stamped):
     nearest: Name | None = None
     score: float | None = None
     typicality: Share | None = None
+    count: Annotated[int, Field(ge=1, le=MAX_COUNT)] | None = None
+    boxes: Annotated[list[Rectangle], Field(max_length=MAX_COUNT)] = []  # in the frame that was counted
+    view: Rectangle | None = None  # the part of that frame which the picture shows
     camera: Name = ""
     duration: Seconds = 0
     species_set: Name = ""
@@ -110,6 +115,13 @@ class Alert(Stamped):
     @classmethod
     def for_test(cls, unit: str, alert_id: str, stamp: Mapping[str, Any]) -> "Alert":
         return cls(**stamp, id=alert_id, revision=0, unit=unit, outcome="empty", test=True)
+
+    def encode(self) -> bytes:
+        """The faintest boxes are left out until it fits."""
+        for kept in range(len(self.boxes), 0, -1):
+            if len(payload := Message.encode(self.model_copy(update={"boxes": self.boxes[:kept]}))) <= MAX_ALERT_BYTES:
+                return payload
+        return self.model_dump_json(exclude={"boxes", "view"}).encode()
 
     @model_validator(mode="after")
     def _only_known_has_a_species(self) -> "Alert":

@@ -1,4 +1,4 @@
-"""The part of a bundle that rarely changes: the graphs, their self-check samples and the whitening."""
+"""The part of a bundle that rarely changes: the graphs, the pipeline's settings and the whitening."""
 
 import hashlib
 from dataclasses import dataclass
@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from wildsign.errors import WildsignError
 from wildsign.images import Pixels
 from wildsign.messages import ID_DIGITS
+from wildsign.pipeline import PipelineSettings
 from wildsign.storage import sha256_of
 
 Features = NDArray[np.float32]
@@ -46,33 +48,71 @@ class Whitening:
         return features - removed
 
 
+def graph_files(role: str) -> list[str]:
+    """The FP32 and FP16 graphs share the last file."""
+    return [*(f"{role}-{precision}.onnx" for precision in PRECISIONS), f"{role}.weights"]
+
+
 @dataclass(frozen=True, eq=False)
-class Model:
-    encoder: str
+class Graph:
+    """One network in each precision, with what it must give for a few pictures."""
+
+    role: str  # encoder or detector
     folder: Path
-    checksums: dict[str, str]  # of each precision's graph
-    classes: list[str] | None  # the outputs of a user's own head; None where the last layer is an input
-    crops: bool  # False where it was calibrated on whole frames, so that the unit must not crop either
+    checksums: dict[str, str]  # by file name
     samples: Pixels
-    sample_features: Features
-    sample_logits: Features
-    whitening: Whitening
-
-    @property
-    def size(self) -> int:
-        return int(self.samples.shape[1])
-
-    @property
-    def width(self) -> int:
-        return int(self.sample_features.shape[1])
+    expected: dict[str, Features]  # by output name, with a row for each sample
 
     @cached_property
     def id(self) -> str:
-        content = f"{self.checksums['fp32']} {self.crops}".encode() + self.whitening.directions.tobytes()
-        return hashlib.sha256(content).hexdigest()[:ID_DIGITS]
+        return hashlib.sha256(" ".join(sorted(self.checksums.values())).encode()).hexdigest()[:16]
 
-    def graph(self, precision: str) -> Path:
-        return verified(self.folder / f"{precision}.onnx", self.checksums[precision])
+    def file(self, name: str) -> Path:
+        return verified(self.folder / name, self.checksums[name])
+
+    def path(self, precision: str) -> Path:
+        if precision != "int8":
+            self.file(f"{self.role}.weights")
+        return self.file(f"{self.role}-{precision}.onnx")
+
+
+class Origin(BaseModel, frozen=True):
+    """The ids that an upgraded bundle had, by which a station knows its features and lessons."""
+
+    model: str
+    species_set: str
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str  # the encoder's
+    encoder: Graph
+    detector: Graph | None
+    settings: PipelineSettings
+    classes: list[str] | None  # the outputs of a user's own head; None where the last layer is an input
+    whitening: Whitening
+    upgraded_from: Origin | None = None
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return [self.encoder, self.detector] if self.detector else [self.encoder]
+
+    @property
+    def size(self) -> int:
+        return int(self.encoder.samples.shape[1])
+
+    @property
+    def width(self) -> int:
+        return int(self.encoder.expected["features"].shape[1])
+
+    @cached_property
+    def pipeline_id(self) -> str:
+        """Stands for all that a visit's features depend on."""
+        return " ".join([*(graph.id for graph in self.graphs), self.settings.model_dump_json()])
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.pipeline_id.encode() + self.whitening.directions.tobytes()).hexdigest()[:ID_DIGITS]
 
 
 def verified(path: Path, checksum: str) -> Path:

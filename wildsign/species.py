@@ -2,9 +2,9 @@
 
 import hashlib
 from bisect import bisect_right
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -14,24 +14,20 @@ from safetensors import SafetensorError
 from wildsign.agreement import Floats, ScoreName, agreement_score, whitened_score
 from wildsign.appearance import Appearance
 from wildsign.errors import NewerFormatError, WildsignError
-from wildsign.labels import NOT_SPECIES
-from wildsign.messages import ID_DIGITS, Name, Outcome, loose_fields
-from wildsign.model import HEAD_CAPACITY, Features, Model, Whitening, unit_length
+from wildsign.messages import ID_DIGITS, Name, Outcome, Share, loose_fields
+from wildsign.model import HEAD_CAPACITY, Features, Model, Whitening, similarity, unit_length
 from wildsign.storage import sealed, unsealed
 
-FORMAT = 2
+FORMAT = 3
 
-# Chosen by leaving species out within training visits (--inner in benchmarks/accuracy.py and teaching.py).
 CENTRING = 0.5  # the share of the mean prototype that is taken off before the cosine
-EMPTY_MARGIN = 0.4  # well above 0, because an unfamiliar animal lies between the known ones and the empties
-ANIMAL_MARGIN = -0.2  # below it an animal is plain to see, even one that kept its place through a whole burst
-PERSON_MARGIN = 0.2
-USUAL_CHANGE = 0.35  # more than this speaks for an animal, and less against
-NO_CHANGE = 0.15  # wind and shadows stay under it
 LEAST_LIKENESS, MOST_LIKENESS = 0.5, 2.0
+LEAST_ALIKE, MOST_ALIKE = 0.2, 0.45
+MAX_LOOKALIKES = 16
+_ARRAYS = ("prototypes", "head", "lookalikes")
 
 Likeness = Annotated[float, Field(ge=LEAST_LIKENESS, le=MOST_LIKENESS)]
-Steepness = Annotated[float, Field(ge=0, le=100)]
+NoAnimal = Literal["empty", "person", "vehicle"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +36,7 @@ class Verdict:
     nearest: str | None = None
     score: float | None = None
     typicality: float | None = None
+    rule: str = ""  # which decided it
 
     @property
     def species(self) -> str | None:
@@ -47,44 +44,41 @@ class Verdict:
 
 
 class Rules(BaseModel, frozen=True):
+    """A threshold holds only for the score that it was set on, so that score's settings travel with it."""
+
     format: int = FORMAT
     model: str = ""
     names: list[Name]
     score: ScoreName
-    # A threshold holds only for the score that it was set on, so these travel with it. Format 1 has their defaults.
-    likeness: list[Likeness] = []  # each species' usual cosine to its prototype, over that of all
-    sharpness: Steepness = 1  # multiplies the logits in the whitened score
-    focus: Steepness = 0  # how steeply a look's weight falls with its margin for empty
+    likeness: list[Likeness]  # each species' usual cosine to its prototype, over that of all
+    sharpness: Annotated[float, Field(ge=0, le=100)] = 4  # multiplies the logits in the whitened score
+    alike: Share = LEAST_ALIKE  # the cosine under which two crops are of different kinds of animal
+    lookalikes: Annotated[list[NoAnimal], Field(max_length=MAX_LOOKALIKES)] = []  # what each really is
+    same_thing: Share = 0.85  # the cosine to a lookalike above which an unknown is that thing again
     false_unknown_rate: float = 0
     threshold: float = -1
-    whole_frame_threshold: float = -1  # for a visit that gave nothing to crop to
+    infrared_threshold: float = -1
     typical_scores: list[float] = []  # evenly spaced quantiles of known visits' held-out scores
-    recognises_people: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class SpeciesSet:
-    """Layers have a row for each class, with the bias last. All arrays hold FP16 values."""
+    """All arrays hold FP16 values."""
 
     rules: Rules
     prototypes: Features
-    head: Features  # no rows where the model has its own head
-    gate: Features  # margins for empty, person and vehicle
+    head: Features  # a row for each species, with the bias last; none where the model has its own head
+    lookalikes: Features  # of things that the detector took for animals, such as a stump
     whitening: Whitening  # the model's, so it does not travel with the set
 
-    def focused(self, seen: Appearance) -> tuple[Features, Features]:
-        """Features and logits in which the looks that missed the animal count for less."""
-        if seen.looks and len(seen.looks.weights) > 1:
-            empty = _apply(self.gate, seen.looks.features)[:, 0]
-            weights = seen.looks.weights / (1 + np.exp(np.minimum(self.rules.focus * empty, 30)))
-            seen = Appearance.of(replace(seen.looks, weights=weights), seen.change, seen.cropped)
-        return seen.features, _apply(self.head, seen.features) if seen.logits is None else seen.logits
+    def logits(self, seen: Appearance) -> Features:
+        return seen.features @ self.head[:, :-1].T + self.head[:, -1] if seen.logits is None else seen.logits
 
     def scores(self, features: Features, logits: Features, name: ScoreName | None = None) -> Floats:
         if (name or self.rules.score) == "published":
             distances = [np.linalg.norm(features - row.astype(np.float64), axis=-1) for row in self.prototypes]
             return agreement_score(np.stack(distances, -1), logits)
-        return whitened_score(self.directions(features) @ self._yardsticks.T, self.rules.sharpness * logits)
+        return whitened_score(self.directions(features) @ self._scaled_prototypes.T, self.rules.sharpness * logits)
 
     def directions(self, features: Features) -> Features:
         """Unit vectors whose cosine says how alike two animals are."""
@@ -96,35 +90,27 @@ class SpeciesSet:
         return centre
 
     @cached_property
-    def _yardsticks(self) -> Features:
-        """The prototypes' directions, scaled so that a usual visit of any species measures the same."""
-        return self.directions(self.prototypes) / np.array(self.rules.likeness or [1], np.float32)[:, None]
+    def _scaled_prototypes(self) -> Features:
+        """Their directions, scaled so that a usual visit of any species measures the same."""
+        return self.directions(self.prototypes) / np.array(self.rules.likeness, np.float32)[:, None]
 
     def judge(self, seen: Appearance, threshold: float | None = None) -> Verdict:
-        features, logits = self.focused(seen)
-        score = float(self.scores(features, logits))
-        # The gate chose the focus, so it judges the plain mean, or every empty visit would look less so.
-        empty, person, vehicle = _apply(self.gate, seen.features)
-        change = USUAL_CHANGE if seen.change is None else seen.change
-        rules = self.rules
+        rules, logits = self.rules, self.logits(seen)
+        score = float(self.scores(seen.features, logits))
+        nearest = rules.names[int(logits.argmax())]
+        typicality = round(bisect_right(rules.typical_scores, score) / max(len(rules.typical_scores), 1), 3)
         if threshold is None:
-            threshold = rules.threshold if seen.cropped else rules.whole_frame_threshold
-
-        outcome: Outcome
-        if empty + USUAL_CHANGE - change > EMPTY_MARGIN:
-            outcome = "empty"
-        elif max(person, vehicle) > PERSON_MARGIN:
-            outcome = "person" if person > PERSON_MARGIN else "vehicle"
-        elif score >= threshold:
-            outcome = "known"
-        else:
-            outcome = "empty" if change < NO_CHANGE and empty > ANIMAL_MARGIN else "unknown"
-        typicality = bisect_right(rules.typical_scores, score) / max(len(rules.typical_scores), 1)
-        return Verdict(outcome, rules.names[int(logits.argmax())], score, round(typicality, 3))
+            threshold = rules.infrared_threshold if seen.infrared else rules.threshold
+        if score >= threshold:
+            return Verdict("known", nearest, score, typicality, "its score reaches the threshold")
+        cosines = similarity(self.lookalikes, seen.features)
+        if cosines.max(initial=0) >= rules.same_thing:
+            return Verdict(rules.lookalikes[int(cosines.argmax())], rule="one just like it was labelled so")
+        return Verdict("unknown", nearest, score, typicality, "its score is under the threshold")
 
     @cached_property
     def content(self) -> bytes:
-        arrays = {name: getattr(self, name).astype(np.float16, order="C") for name in ("prototypes", "head", "gate")}
+        arrays = {name: getattr(self, name).astype(np.float16, order="C") for name in _ARRAYS}
         rules = np.frombuffer(self.rules.model_dump_json().encode(), np.uint8)
         return safetensors.numpy.save({**arrays, "rules": rules})
 
@@ -139,25 +125,23 @@ class SpeciesSet:
             text = arrays["rules"].tobytes()
             if isinstance(found := loose_fields(text).get("format"), int) and found > FORMAT:
                 raise NewerFormatError("The species set", found, FORMAT)
+            if isinstance(found, int) and found < FORMAT:
+                raise WildsignError("The species set is for an older bundle: give the station the upgraded one.")
             rules = Rules.model_validate_json(text)
-            prototypes, head, gate = (arrays[name].astype(np.float32) for name in ("prototypes", "head", "gate"))
+            prototypes, head, lookalikes = (arrays[name].astype(np.float32) for name in _ARRAYS)
         except (SafetensorError, KeyError, ValidationError):
             raise WildsignError("The species set is damaged: make it again.") from None
         if rules.model != model.id:
             raise WildsignError(f"The species set is for model {rules.model[:20]}, not {model.id}: copy its bundle.")
         count, width = len(rules.names), model.width
-        shapes = (count, width), (0 if model.classes else count, width + 1), (len(NOT_SPECIES), width + 1)
-        finite = all(np.isfinite(array).all() for array in (prototypes, head, gate))
-        fits = (prototypes.shape, head.shape, gate.shape) == shapes and len(rules.likeness) in (0, count)
+        shapes = (count, width), (0 if model.classes else count, width + 1), (len(rules.lookalikes), width)
+        finite = all(np.isfinite(array).all() for array in (prototypes, head, lookalikes))
+        fits = (prototypes.shape, head.shape, lookalikes.shape) == shapes and len(rules.likeness) == count
         if not (2 <= count <= HEAD_CAPACITY and finite and fits):
             raise WildsignError("The species set does not fit its model: make it again.")
-        species = cls(rules, prototypes, head, gate, model.whitening)
+        species = cls(rules, prototypes, head, lookalikes, model.whitening)
         vars(species)["content"] = content  # its id must not depend on how this release would write it
         return species
-
-
-def _apply(layer: Features, features: Features) -> Features:
-    return features @ layer[:, :-1].T + layer[:, -1]
 
 
 def as_update(content: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Choose where the model runs."""
+"""Choose where a graph runs."""
 
 import logging
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Literal
 from edge.backends.base import Backend
 from edge.backends.gpu import open_gpu
 from export.builder import EngineError
-from wildsign.model import Model
+from wildsign.model import Graph
 
 BackendName = Literal["auto", "tensorrt", "cpu"]
 
@@ -18,13 +18,13 @@ def is_jetson() -> bool:
     return Path("/etc/nv_tegra_release").exists()
 
 
-def open_backend(model: Model, choice: BackendName, many_visits: bool = False) -> tuple[Backend, list[str]]:
+def open_backend(graph: Graph, choice: BackendName, many_visits: bool = False) -> tuple[Backend, list[str]]:
     """The best back end that passes the self-check, and what went wrong on the way to it."""
     faults: list[str] = []
     backend, reason = None, ""
     if choice != "cpu":
         try:
-            backend = open_gpu(model, faults)
+            backend = open_gpu(graph, faults)
         except EngineError as error:
             if choice == "tensorrt":
                 raise
@@ -35,9 +35,9 @@ def open_backend(model: Model, choice: BackendName, many_visits: bool = False) -
         if backend is None:
             from edge.backends.cpu import open_cpu
 
-            backend = open_cpu(model, faults, many_visits)
+            backend = open_cpu(graph, faults, many_visits)
     finally:
         for fault in faults:
             log.warning("%s", fault)
-    log.info("Back end: %s%s.", backend.name, reason)
+    log.info("Back end: %s for the %s%s.", backend.name, graph.role, reason)
     return backend, faults

@@ -1,58 +1,67 @@
 """What a back end is, and the check that each passes before it is used."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wildsign.errors import WildsignError
-from wildsign.images import Pixels
-from wildsign.model import HEAD_CAPACITY, Features, Model, similarity
+from wildsign.model import Graph, similarity
+
+Arrays = dict[str, NDArray[Any]]
 
 # The lowest cosine to the FP32 reference that passes. Sound INT8 gives 0.95 to 0.995, and broken INT8 0.1.
 LEAST_SIMILARITY = {"fp32": 0.999, "fp16": 0.995, "weak-fp16": 0.995, "int8": 0.93}
+# The most that a side or a score of a detector's best box may differ from it.
+MOST_DIFFERENCE = {"fp32": 0.01, "fp16": 0.05, "weak-fp16": 0.05, "int8": 0.1}
 
 
 class BackendError(WildsignError):
     pass
 
 
-@dataclass(frozen=True, eq=False)
-class LastLayer:
-    """The head as the graph takes it: padded to a fixed capacity."""
-
-    weights: Features
-    bias: Features
-
-    @classmethod
-    def padded(cls, head: Features) -> "LastLayer":
-        full = np.pad(head, ((0, HEAD_CAPACITY - len(head)), (0, 0)))
-        return cls(full[:, :-1].T.copy(), full[:, -1].copy())
-
-
 class Backend(Protocol):
     name: str
     workers: int  # how many threads it takes to keep it busy
+    inputs: dict[str, tuple[int, ...]]  # their shapes
 
-    def run(self, image: Pixels, layer: LastLayer) -> tuple[Features, Features]:
-        """Features and logits. Any thread may call it."""
+    def run(self, inputs: Arrays) -> Arrays:
+        """Any thread may call it. An array that is given again must not have been changed."""
 
     def close(self) -> None: ...
 
 
-def self_check(backend: Backend, model: Model, precision: str) -> None:
+def self_check(backend: Backend, graph: Graph, precision: str) -> None:
     """Wrong engines build without complaint, so each must reproduce the bundle's samples."""
-    head = np.random.default_rng(0).normal(size=(HEAD_CAPACITY, model.width + 1)).astype(np.float32)
-    layer = LastLayer.padded(head)
-    for sample, reference, own_logits in zip(model.samples, model.sample_features, model.sample_logits, strict=True):
-        features, logits = backend.run(sample, layer)
-        wanted = own_logits if model.classes else features @ layer.weights + layer.bias
-        for name, got, expected in (("features", features, reference), ("logits", logits, wanted)):
-            if not np.isfinite(got).all():
-                raise BackendError(f"{backend.name} gave NaN or infinite {name} in the self-check.")
-            agreement = float(similarity(got, expected))
-            if (
-                agreement < LEAST_SIMILARITY[precision]
-                or not 0.9 < np.linalg.norm(got) / np.linalg.norm(expected) < 1.1
-            ):
-                raise BackendError(f"{backend.name} gave wrong {name} in the self-check (cosine {agreement:.3f}).")
+    random = np.random.default_rng(0)
+    head = {
+        name: random.standard_normal(shape, np.float32) for name, shape in backend.inputs.items() if name != "image"
+    }
+    for index, sample in enumerate(graph.samples):
+        got = {name: rows[0] for name, rows in backend.run({"image": sample[None], **head}).items()}
+        expected = {name: rows[index] for name, rows in graph.expected.items()}
+        if head:
+            expected["logits"] = got["features"] @ head["weights"] + head["bias"]
+        if not all(np.isfinite(values).all() for values in got.values()):
+            problem: str | None = "NaN or infinity"
+        else:
+            problem = (_wrong_boxes if "boxes" in got else _wrong_vectors)(got, expected, precision)
+        if problem:
+            raise BackendError(f"{backend.name} gave {problem} in the {graph.role}'s self-check.")
+
+
+def _wrong_vectors(got: Arrays, expected: Arrays, precision: str) -> str | None:
+    for name, wanted in expected.items():
+        agreement = float(similarity(got[name], wanted))
+        length = np.linalg.norm(got[name]) / np.linalg.norm(wanted)
+        if agreement < LEAST_SIMILARITY[precision] or not 0.9 < length < 1.1:
+            return f"wrong {name} (cosine {agreement:.3f})"
+    return None
+
+
+def _wrong_boxes(got: Arrays, expected: Arrays, precision: str) -> str | None:
+    """Some detectors rank their boxes, so the best one may come in any row."""
+    rows, wanted = (np.hstack([one["boxes"], one["scores"]]) for one in (got, expected))
+    best = wanted[expected["scores"].max(1).argmax()]
+    difference = max(np.abs(rows - best).max(1).min(), got["scores"].max() - expected["scores"].max())
+    return f"wrong boxes (off by {difference:.2f})" if difference > MOST_DIFFERENCE[precision] else None

@@ -4,15 +4,14 @@ import os
 
 import onnxruntime
 
-from edge.backends.base import Backend, BackendError, LastLayer, self_check
-from wildsign.images import Pixels
-from wildsign.model import Features, Model
+from edge.backends.base import Arrays, Backend, BackendError, self_check
+from wildsign.model import Graph
 
 MAX_WORKERS = 16
 
 
 class CpuBackend:
-    def __init__(self, model: Model, precision: str, many_visits: bool = False) -> None:
+    def __init__(self, graph: Graph, precision: str, many_visits: bool = False) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.name = f"cpu {precision}"
         # A visit on each core is a fifth faster than all cores on each photo, which is sooner done with one.
@@ -21,24 +20,23 @@ class CpuBackend:
         options.intra_op_num_threads = cores // self.workers
         options.enable_mem_pattern = False  # it would keep a second copy of the working memory
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between visits
-        self._session = onnxruntime.InferenceSession(model.graph(precision), options, ["CPUExecutionProvider"])
-        self._own_head = model.classes is not None
+        self._session = onnxruntime.InferenceSession(graph.path(precision), options, ["CPUExecutionProvider"])
+        self.inputs = {given.name: tuple(given.shape) for given in self._session.get_inputs()}
+        self._outputs = [output.name for output in self._session.get_outputs()]
 
-    def run(self, image: Pixels, layer: LastLayer) -> tuple[Features, Features]:
-        head = {} if self._own_head else {"weights": layer.weights, "bias": layer.bias}
-        features, logits = self._session.run(["features", "logits"], {"image": image[None], **head})
-        return features[0], logits[0]
+    def run(self, inputs: Arrays) -> Arrays:
+        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
 
     def close(self) -> None:
         del self._session
 
 
-def open_cpu(model: Model, faults: list[str], many_visits: bool) -> Backend:
+def open_cpu(graph: Graph, faults: list[str], many_visits: bool) -> Backend:
     try:
-        backend = CpuBackend(model, "int8", many_visits)
-        self_check(backend, model, "int8")
+        backend = CpuBackend(graph, "int8", many_visits)
+        self_check(backend, graph, "int8")
     except BackendError as error:
         faults.append(f"{error} Using FP32.")
-        backend = CpuBackend(model, "fp32", many_visits)
-        self_check(backend, model, "fp32")
+        backend = CpuBackend(graph, "fp32", many_visits)
+        self_check(backend, graph, "fp32")
     return backend

@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from edge.backends.base import Backend, BackendError, LastLayer, self_check
+from edge.backends.base import Arrays, Backend, BackendError, self_check
 from export.builder import EngineError, import_tensorrt, require
 from export.engines import Engine, precisions
-from wildsign.images import Pixels
-from wildsign.model import Features, Model
+from wildsign.model import Graph
 
 Result = TypeVar("Result")
 _BOARD_NAME = Path("/proc/device-tree/model")
@@ -67,30 +66,32 @@ class Execution:
         self._engine = require(self._runtime.deserialize_cuda_engine(plan), "load the engine")
         self._context = require(self._engine.create_execution_context(), "create an execution context")
         self._stream = cuda.Stream()
-        self._layer: LastLayer | None = None
+        self.inputs: dict[str, tuple[int, ...]] = {}
+        self._uploaded: Arrays = {}
         self._host: dict[str, Any] = {}
         self._device: dict[str, Any] = {}
         types = {trt.DataType.UINT8: np.uint8, trt.DataType.FLOAT: np.float32, trt.DataType.HALF: np.float16}
         for index in range(self._engine.num_io_tensors):
             name = self._engine.get_tensor_name(index)
             shape = tuple(self._engine.get_tensor_shape(name))
+            if self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT:
+                self.inputs[name] = shape
             self._host[name] = cuda.pagelocked_empty(shape, types[self._engine.get_tensor_dtype(name)])
             self._device[name] = cuda.mem_alloc(self._host[name].nbytes)
             require(self._context.set_tensor_address(name, int(self._device[name])), f"bind {name}")
 
-    def run(self, image: Pixels, layer: LastLayer) -> tuple[Features, Features]:
-        inputs: dict[str, Any] = {"image": image}
-        if layer is not self._layer and "weights" in self._host:
-            inputs.update(weights=layer.weights, bias=layer.bias)
+    def run(self, inputs: Arrays) -> Arrays:
         for name, values in inputs.items():
-            self._host[name][...] = values
-            self._cuda.memcpy_htod_async(self._device[name], self._host[name], self._stream)
-        self._layer = layer
+            if values is not self._uploaded.get(name):  # the head stays on the device until it is replaced
+                self._host[name][...] = values
+                self._cuda.memcpy_htod_async(self._device[name], self._host[name], self._stream)
+        self._uploaded = inputs
         require(self._context.execute_async_v3(self._stream.handle), "run the engine")
-        for name in ("features", "logits"):
+        outputs = [name for name in self._host if name not in self.inputs]
+        for name in outputs:
             self._cuda.memcpy_dtoh_async(self._host[name], self._device[name], self._stream)
         self._stream.synchronize()
-        return self._host["features"][0].astype(np.float32), self._host["logits"][0].astype(np.float32)
+        return {name: self._host[name].astype(np.float32) for name in outputs}
 
     def free(self) -> None:
         """In this order, and before the CUDA context is popped."""
@@ -105,9 +106,10 @@ class GpuBackend:
         self.name = f"tensorrt {precision}"
         self._gpu = gpu
         self._execution = gpu.call(Execution, trt, gpu.cuda, plan)
+        self.inputs = self._execution.inputs
 
-    def run(self, image: Pixels, layer: LastLayer) -> tuple[Features, Features]:
-        return self._gpu.call(self._execution.run, image, layer)
+    def run(self, inputs: Arrays) -> Arrays:
+        return self._gpu.call(self._execution.run, inputs)
 
     def unload(self) -> None:
         self._gpu.call(self._execution.free)
@@ -117,12 +119,12 @@ class GpuBackend:
         self._gpu.close()
 
 
-def open_gpu(model: Model, faults: list[str]) -> Backend:
+def open_gpu(graph: Graph, faults: list[str]) -> Backend:
     """Load this board's engine, or build it. Each precision that fails gives way to the next."""
     trt, gpu = import_tensorrt(), Gpu()
     try:
         for precision in precisions(trt):
-            engine = Engine(model, precision, f"{trt.__version__} {gpu.name}")
+            engine = Engine(graph, precision, f"{trt.__version__} {gpu.name}")
             if engine.rejection.exists():
                 faults.append(engine.rejection.read_text())
                 continue
@@ -143,7 +145,7 @@ def _stored_or_built(gpu: Gpu, trt: Any, engine: Engine, faults: list[str]) -> B
     def checked(plan: bytes) -> Backend:
         backend = GpuBackend(gpu, trt, plan, engine.precision)
         try:
-            self_check(backend, engine.model, engine.precision)
+            self_check(backend, engine.graph, engine.precision)
         except BaseException:
             backend.unload()
             raise

@@ -9,7 +9,7 @@ import pytest
 from calibration import encoding
 from calibration.examples import unpack
 from edge import classify
-from edge.recogniser import Recogniser
+from edge.vision.recogniser import Recogniser
 from tests.support.processes import wildsign
 from wildsign.bundle import load_bundle
 from wildsign.demo.commands import DEMO_ENCODER
@@ -32,6 +32,7 @@ def with_rows(training, tmp_path, edit):
         (lambda rows: rows[:30], [], "--false-unknown-rate 0.091"),
         (lambda rows: rows, ["--false-unknown-rate", "5"], "5% is 0.05"),
         (lambda rows: rows, ["--encoder", "no_such_net"], "check its name"),
+        (lambda rows: rows, ["--encoder", DEMO_ENCODER, "--detector", "missing.onnx"], "missing.onnx"),
         (lambda rows: rows, ["--model", "README.md"], "export_model"),
     ],
 )
@@ -66,7 +67,7 @@ def test_damage_copies_thin_classes_and_misfiled_visits_are_listed(bundle_path, 
         misfiled = [row.replace(",deer,", ",Badger,") if "visit0-012" in row else row for row in rows]
         return [*misfiled, "cut.jpg,fox,x", "copy.jpg,fox,y", "rare.jpg,heron,z"]
 
-    flags = "--out", tmp_path / "bundle", "--encoder", DEMO_ENCODER, "--score", "published"
+    flags = "--out", tmp_path / "bundle", "--encoder", DEMO_ENCODER
     summary = wildsign("calibrate", with_rows(training, tmp_path, spoil), *flags).stdout
     for expected in (
         "cut.jpg: image file is truncated",
@@ -84,12 +85,12 @@ def test_damage_copies_thin_classes_and_misfiled_visits_are_listed(bundle_path, 
 def test_a_stopped_run_resumes_from_cached_features(bundle, tmp_path):
     bursts, recogniser = read_labelled(draw_photos(tmp_path, {"fox": 2}, seed=6)), Recogniser(bundle.model, None)
     encoding.encode_with(recogniser, bursts[:1])
-    half = recogniser.passes
+    half = recogniser.encoder.passes
     encoding.encode_with(recogniser, bursts)
-    whole = recogniser.passes
+    whole = recogniser.encoder.passes
     encoding.encode_with(recogniser, bursts)
     assert 0 < whole - half <= half + 1
-    assert recogniser.passes == whole
+    assert recogniser.encoder.passes == whole
 
 
 def test_teaching_adds_a_species_without_pytorch_or_a_new_engine(bundle_path, bundle, tmp_path):
@@ -112,7 +113,7 @@ def test_evaluate_reports_ours_beside_eight_rivals(bundle_path, tmp_path):
     listing.write_text(listing.read_text().replace("heron", "<b>heron</b>", 3).replace("fox", "FOX") + "nil.jpg,deer,x")
     figures = json.loads(wildsign("evaluate", bundle_path, listing, "--json", "--html", tmp_path / "page.html").stdout)
     rivals = "MaxSoftmax", "Temperature scaling", "OpenMax", "PostMax", "ViM", "GROOD", "NNGuide", "SCALE"
-    assert list(figures["scores"]) == ["Wildsign whitened", "Wildsign published", *rivals]
+    assert list(figures["scores"]) == ["Wildsign published", "Wildsign whitened", *rivals]
     visits = figures["per_visit"]
     # The unreadable deer is an error, and all else is right.
     assert (visits["count"], visits["auroc"]["value"], visits["known_accuracy"]["value"]) == pytest.approx(
@@ -126,4 +127,7 @@ def test_evaluate_reports_ours_beside_eight_rivals(bundle_path, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert "&lt;b&gt;heron" in page
     assert "<b>heron</b>" not in page.replace("<b>heron</b>, called", "")
-    assert "NNGuide" in wildsign("evaluate", bundle_path, listing).stdout
+    text = wildsign("evaluate", bundle_path, listing).stdout
+    assert (
+        text.index("named rightly") < text.index("(5 promised)") < text.index("Animals missed") < text.index("NNGuide")
+    )

@@ -5,12 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from calibration.evaluation.rivals import Training, fit_rivals, stacked
 from calibration.examples import Example, capped, pack, unpack
 from calibration.fitting import fit_whitening
-from calibration.rivals import Training, fit_rivals, stacked
-from calibration.threshold import calibrate_species, conformal_threshold, estimate_catch_rate, require_enough
-from wildsign.appearance import Appearance, Looks
+from calibration.threshold import NEVER, calibrate_species, conformal_threshold, estimate_catch_rate, require_enough
+from wildsign.appearance import Appearance, Crops
 from wildsign.errors import WildsignError
+from wildsign.kinds import tell_apart
 
 WIDTH = 48
 CENTRES = dict(
@@ -22,18 +23,22 @@ CENTRES = dict(
 )
 
 
+def seen_in(crops, weights=1, cut_off=False, infrared=False):
+    ones = np.ones(len(crops), np.float32)
+    return Appearance.of(Crops(np.float32(crops), ones * np.float32(weights), ones * cut_off > 0, infrared=infrared))
+
+
 def visits(random, labels, count, site="", shift=0.0, spread=0.7):
     made = []
     for label in labels:
         for _ in range(count):
             animal = CENTRES[label] + shift + random.normal(0, spread, WIDTH)
-            looks = np.float32(animal + random.normal(0, 0.5, (3, WIDTH)))
-            made.append(Example(label, Appearance.of(Looks(looks, np.ones(3, np.float32)), None, False), site))
+            made.append(Example(label, seen_in(animal + random.normal(0, 0.5, (3, WIDTH))), site))
     return made
 
 
-def calibrated(examples, score="whitened", rate=0.1):
-    model = SimpleNamespace(id="m", crops=False, whitening=fit_whitening(examples))
+def calibrated(examples, score="published", rate=0.1):
+    model = SimpleNamespace(id="m", whitening=fit_whitening(examples))
     return calibrate_species(examples, ["a", "b", "c"], model, score, rate)
 
 
@@ -43,7 +48,8 @@ def share_unknown(calibration, examples):
 
 def test_the_threshold_is_the_finite_sample_quantile():
     scores = [(score / 100, 1) for score in range(1, 40)]
-    assert [conformal_threshold(scores, rate) for rate in (0.025, 0.049, 0.05, 0.5)] == [0.01, 0.01, 0.02, 0.2]
+    thresholds = [conformal_threshold(scores, rate) for rate in (0.02, 0.025, 0.04, 0.05, 0.5)]
+    assert thresholds == pytest.approx([NEVER, 0.01, 0.016, 0.02, 0.2])
 
 
 @pytest.mark.parametrize("score", ["published", "whitened"])
@@ -51,12 +57,13 @@ def test_the_promise_holds_on_new_visits_and_strangers_are_caught(score):
     random = np.random.default_rng(1)
     runs = [calibrated(visits(random, "abc", 13), score) for _ in range(60)]
     # 10% is asked. The mean of 60 runs has a standard error of 0.7 points.
-    assert 0.02 < np.mean([share_unknown(run, visits(random, "abc", 40)) for run in runs]) < 0.115
+    assert 0.05 < np.mean([share_unknown(run, visits(random, "abc", 40)) for run in runs]) < 0.115
     assert np.mean([share_unknown(run, visits(random, "d", 40)) for run in runs]) > 0.8
     assert estimate_catch_rate(runs[0]) > 0.6
 
 
-def test_with_enough_sites_the_promise_holds_for_a_new_site():
+@pytest.mark.parametrize("count", [2, 8])
+def test_from_two_sites_upward_the_promise_holds_for_a_new_site(count):
     random = np.random.default_rng(2)
 
     def sites(count):
@@ -64,17 +71,28 @@ def test_with_enough_sites_the_promise_holds_for_a_new_site():
             one for site in range(count) for one in visits(random, "abc", 4, str(site), random.normal(0, 0.9, WIDTH))
         ]
 
-    runs = [calibrated(sites(8)) for _ in range(12)]
+    runs = [calibrated(sites(count)) for _ in range(12)]
     assert runs[0].by_site
     assert np.mean([share_unknown(run, sites(10)) for run in runs]) < 0.14
 
 
-def test_people_vehicles_and_empties_are_outcomes_and_never_species():
+def test_at_one_site_the_promise_holds_though_neighbouring_visits_are_near_copies():
+    random = np.random.default_rng(2)
+
+    def nights(count):
+        return [one for _ in range(count) for one in visits(random, "abc", 4, "", random.normal(0, 0.7, WIDTH), 0.1)]
+
+    assert np.mean([share_unknown(calibrated(nights(5)), nights(10)) for _ in range(20)]) < 0.14
+
+
+def test_what_was_labelled_as_no_animal_is_not_an_unknown_next_time_and_hides_no_other():
     random, others = np.random.default_rng(3), ["person", "vehicle", "empty"]
-    species = calibrated(visits(random, ["a", "b", "c", *others], 30)).species
+    species = calibrated(visits(random, "abc", 30) + visits(random, others, 2, spread=0.1)).species
     assert species.rules.names == ["a", "b", "c"]
-    for label in others:
-        assert Counter(species.judge(one.seen).outcome for one in visits(random, [label], 20))[label] >= 17
+    assert [species.judge(one.seen).outcome for one in visits(random, [*others, "d"], 1, spread=0.1)] == [
+        *others,
+        "unknown",
+    ]
 
 
 def test_too_few_visits_name_the_lowest_rate_that_they_allow():
@@ -95,47 +113,51 @@ def test_the_few_visits_with_a_colour_stay_in_a_capped_teaching_set():
     assert sum(one.colour is not None for one in unpack(pack(capped(examples, limit=5)))) == 3
 
 
-def test_a_species_seen_only_by_day_stays_known_without_its_colour():
+@pytest.mark.parametrize("score", ["published", "whitened"])
+def test_a_species_seen_only_by_day_stays_known_without_its_colour(score):
     random = np.random.default_rng(9)
-    colour = np.float32(random.normal(0, 1, WIDTH))
-    by_day, at_night = visits(random, "abc", 40), visits(random, "abc", 40, shift=-colour)
-    prepared = calibrated([replace(one, colour=colour) for one in by_day])
-    assert share_unknown(prepared, at_night) < share_unknown(calibrated(by_day), at_night) / 2
-    assert share_unknown(prepared, visits(random, "d", 40, shift=-colour)) > 0.8
+    colour, by_day = np.float32(random.normal(0, 0.6, WIDTH)), visits(random, "abc", 40)
+
+    def at_night(labels):
+        examples = visits(random, labels, 60, shift=-colour)
+        return [replace(one, seen=seen_in(one.seen.crops.features, infrared=True)) for one in examples]
+
+    prepared = calibrated([replace(one, colour=colour) for one in by_day], score)
+    assert share_unknown(prepared, at_night("abc")) < 0.15 < share_unknown(calibrated(by_day, score), at_night("abc"))
+    assert share_unknown(prepared, at_night("d")) > 0.8
 
 
 def test_a_species_that_varies_more_is_allowed_for():
     random = np.random.default_rng(5)
-    species = calibrated(visits(random, "ab", 40) + visits(random, "c", 40, spread=1.3)).species
+    species = calibrated(visits(random, "ab", 40) + visits(random, "c", 40, spread=1.3), "whitened").species
     steady, varied = visits(random, "a", 200), visits(random, "c", 200, spread=1.3)
 
     def gap(species):
         first, second = (np.median([species.judge(one.seen).score for one in group]) for group in (steady, varied))
         return first - second
 
-    unallowed = replace(species, rules=species.rules.model_copy(update={"likeness": []}))
+    unallowed = replace(species, rules=species.rules.model_copy(update={"likeness": [1, 1, 1]}))
     assert abs(gap(species)) < gap(unallowed) / 2
 
 
-def test_looks_that_missed_the_animal_do_not_make_it_unknown():
-    random = np.random.default_rng(6)
-    calibration = calibrated(visits(random, ["a", "b", "c", "empty"], 40))
-    half_missed = []
-    for animal, ground in zip(visits(random, "a", 50), visits(random, ["empty"], 50), strict=True):
-        looks = Looks(np.stack([animal.seen.features, ground.seen.features]), np.ones(2, np.float32))
-        half_missed.append(Example("a", Appearance.of(looks, change=1, cropped=True)))
-    plain_means = [replace(one, seen=replace(one.seen, looks=None)) for one in half_missed]
-    assert share_unknown(calibration, half_missed) < share_unknown(calibration, plain_means) / 2
+@pytest.mark.parametrize(
+    ("labels", "options", "kinds"),
+    [
+        ("aab", {}, [[0, 1], [2]]),
+        ("adda", {"weights": [0.5, 1, 1, 0.5]}, [[1, 2], [0, 3]]),
+        ("aaa", {}, [[0, 1, 2]]),
+        ("aad", {"weights": [1, 1, 0.1]}, [[0, 1, 2]]),
+        ("aad", {"cut_off": [False, False, True], "weights": [1, 1, 0.5]}, [[0, 1, 2]]),
+        ("aadd", {"cut_off": True}, [[0, 1, 2, 3]]),
+        ("aadd", {"cut_off": [False, False, True, True]}, [[0, 1], [2, 3]]),
+    ],
+)
+def test_only_plain_views_tell_two_kinds_apart(labels, options, kinds):
+    species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species
+    assert [rows for rows, _ in tell_apart(species, seen_in([CENTRES[label] for label in labels], **options))] == kinds
 
 
-def test_the_logits_of_ones_own_head_are_focused_too():
-    species = calibrated(visits(np.random.default_rng(7), ["a", "b", "c", "empty"], 40)).species
-    features, logits = np.float32([CENTRES["a"], CENTRES["empty"]]), np.float32([[1, 0, 0], [0, 2, 0]])
-    seen = Appearance.of(Looks(features, np.ones(2, np.float32), logits), change=1, cropped=True)
-    assert (seen.logits.argmax(), species.judge(seen).nearest) == (1, "a")
-
-
-@pytest.mark.parametrize("name", ["MaxSoftmax", "Temperature scaling", "PostMax", "ViM", "GROOD", "NNGuide"])
+@pytest.mark.parametrize("name", ["MaxSoftmax", "Temperature scaling", "OpenMax", "PostMax", "ViM", "GROOD", "NNGuide"])
 def test_a_rival_scores_a_known_species_above_a_stranger(name):
     random = np.random.default_rng(8)
     calibration = calibrated(visits(random, "abc", 40))

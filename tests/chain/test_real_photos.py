@@ -3,9 +3,10 @@ import json
 import re
 import time
 from collections import Counter
+from pathlib import Path
 
 from tests.support.processes import eventually, fetch, wildsign
-from wildsign.demo.commands import DEMO_ENCODER
+from wildsign.bundle import load_bundle
 
 
 def test_the_demo_runs_to_its_end_and_says_that_its_scenes_are_drawn():
@@ -15,25 +16,15 @@ def test_the_demo_runs_to_its_end_and_says_that_its_scenes_are_drawn():
     assert re.search(r"^deer +deer", output, re.MULTILINE)
 
 
-def test_real_photos_through_separate_processes_and_mosquitto(data, processes, broker, tmp_path):
-    trial = json.loads((data / "nacti" / "trials.json").read_text())[0]
-    with (data / "nacti" / "labels.csv").open() as file:
-        rows = [{**row, "file": data / "nacti" / row["file"]} for row in csv.DictReader(file)]
-    empties = list(dict.fromkeys(row["sequence"] for row in rows if row["label"] == "empty"))
-    train = [row for row in rows if row["sequence"] in (*trial["train_sequences"], *empties[::2])]
-    test = [row for row in rows if row["sequence"] not in (*trial["train_sequences"], *empties[::2])]
-    for name, part in (("train.csv", train), ("test.csv", test)):
-        with (tmp_path / name).open("w", newline="") as file:
-            writer = csv.DictWriter(file, rows[0])
-            writer.writeheader()
-            writer.writerows(part)
-    wildsign("calibrate", tmp_path / "train.csv", "--out", tmp_path / "bundle", "--encoder", DEMO_ENCODER)
-
+def test_real_photos_through_separate_processes_and_mosquitto(trial, real_bundle_path, processes, broker, tmp_path):
+    with (trial / "test.csv").open() as file:
+        test = [{**row, "file": Path(row["file"])} for row in csv.DictReader(file)]
+    known = load_bundle(real_bundle_path).species.rules.names
     station = processes.station("--broker", broker.url, "--state", tmp_path / "station")
     listener = processes.start("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.port, "-t", "wildsign/+/alerts")
     time.sleep(0.5)
     unit = "--unit", "ridge", "--state", tmp_path / "unit", "--broker", broker.url
-    wildsign("run", "--bundle", tmp_path / "bundle", "--source", tmp_path / "test.csv", *unit)
+    wildsign("run", "--bundle", real_bundle_path, "--source", trial / "test.csv", *unit)
 
     sightings = station.sightings()
     heard = {json.loads(line)["id"] for line in eventually(listener.output).splitlines()}
@@ -43,14 +34,12 @@ def test_real_photos_through_separate_processes_and_mosquitto(data, processes, b
     truth = {row["file"].read_bytes(): row["label"] for row in test}
     evidence = {path.stem: truth[path.read_bytes()] for path in (tmp_path / "unit" / "evidence").rglob("*.jpg")}
     pairs = [(evidence[one["id"]], one["species"] or one["outcome"]) for one in sightings]
-    right = Counter(
-        label in trial["known"]
-        for label, called in pairs
-        if called == (label if label in trial["known"] else "unknown")
-    )
+    right = Counter(label in known for label, called in pairs if called == (label if label in known else "unknown"))
     visits = Counter(
-        label in trial["known"] for label, _ in {(row["label"], row["sequence"]) for row in test} if label != "empty"
+        label in known for label, _ in {(row["label"], row["sequence"]) for row in test} if label != "empty"
     )
     assert right[True] >= 0.75 * visits[True]
     assert right[False] >= 0.5 * visits[False]
-    assert sum(label == "empty" for label, _ in pairs) <= 0.1 * len(empties[1::2])
+    assert sum(label == "empty" for label, _ in pairs) <= 0.05 * len(
+        {row["sequence"] for row in test if row["label"] == "empty"}
+    )

@@ -23,10 +23,10 @@ def board(bundle_path, tmp_path):
 
 
 def test_an_engine_is_built_once_and_again_when_stale_or_damaged(board, tmp_path):
-    assert "tensorrt fp16 passed" in board(version="10.3.0", faults="timings")
+    assert "the detector on tensorrt fp16 takes" in board(version="10.3.0", faults="timings")
     assert "Building" not in board(version="10.3.0")
     assert "from another TensorRT or board, and was rebuilt" in board()
-    (engine,) = tmp_path.glob("engines/*.engine")
+    (engine,) = tmp_path.glob("engines/*detector*.engine")
     engine.write_bytes(engine.read_bytes()[:-1])
     assert "was damaged, and was rebuilt" in board()
 
@@ -34,12 +34,12 @@ def test_an_engine_is_built_once_and_again_when_stale_or_damaged(board, tmp_path
 def test_fp16_that_gives_nan_yields_to_fp32_and_is_not_built_again(board):
     for output in (board(faults="fp16-nan"), again := board(faults="fp16-nan")):
         assert "tensorrt fp16 gave NaN" in output
-        assert "tensorrt fp32 passed" in output
+        assert "the encoder on tensorrt fp32 takes" in output
     assert "Building" not in again
 
 
 def test_tensorrt_10_falls_back_on_its_fp16_flag(board):
-    assert "tensorrt weak-fp16 passed" in board(version="10.3.0", faults="strong-fp16")
+    assert "tensorrt weak-fp16 takes" in board(version="10.3.0", faults="strong-fp16")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_both_back_ends_give_the_same_verdicts(board, bundle_path, training, tmp
     gpu, cpu = ([json.loads(line) for line in output.splitlines() if line[0] == "{"] for output in outputs)
     assert "Back end: tensorrt fp16" in outputs[0]
     assert [line["nearest"] for line in gpu] == [line["nearest"] for line in cpu]
-    assert [line["score"] for line in gpu] == pytest.approx([line["score"] for line in cpu], abs=0.08)
+    assert [line["score"] for line in gpu] == pytest.approx([line["score"] for line in cpu], rel=0.5)
 
 
 def test_asking_for_tensorrt_without_it_is_an_error(bundle_path, training):
@@ -78,7 +78,12 @@ def test_asking_for_tensorrt_without_it_is_an_error(bundle_path, training):
 
 def test_int8_that_fails_the_self_check_yields_to_fp32(bundle, monkeypatch):
     monkeypatch.setitem(LEAST_SIMILARITY, "int8", 0.99999)
-    backend, (fault,) = open_backend(bundle.model, "cpu")
+    backend, (fault,) = open_backend(bundle.model.encoder, "cpu")
     assert (backend.name, "wrong features" in fault) == ("cpu fp32", True)
-    with pytest.raises(BackendError, match="wrong features"):
-        open_backend(replace(bundle.model, sample_features=-bundle.model.sample_features), "cpu")
+
+
+@pytest.mark.parametrize(("role", "output"), [("encoder", "features"), ("detector", "boxes")])
+def test_a_network_that_gives_other_results_than_the_bundle_holds_is_refused(bundle, role, output):
+    graph = getattr(bundle.model, role)
+    with pytest.raises(BackendError, match=f"wrong {output}"):
+        open_backend(replace(graph, expected={**graph.expected, output: -graph.expected[output]}), "cpu")

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from edge import classify
 from edge.backends.base import BackendError
-from edge.bursts import judge_burst, view_burst
+from edge.sources.card import judge_burst, read_episode
 from tests.support.films import Film, write_video
 from tests.support.processes import wildsign
 from wildsign.demo.scenes import draw_photos
@@ -38,13 +38,14 @@ def deer(unseen):
 def test_classify_gives_a_line_for_each_visit(bundle_path, unseen):
     result = wildsign("classify", bundle_path, unseen, "--json")
     lines = [json.loads(line) for line in result.stdout.splitlines()]
-    assert [(line["outcome"], line["species"], len(line["files"])) for line in lines] == [
-        ("known", "deer", 3),
-        ("known", "badger", 3),
-        ("unknown", None, 3),
-        ("empty", None, 3),
+    assert [(line["outcome"], line["species"], len(line["files"]), line["count"]) for line in lines] == [
+        ("known", "deer", 3, 1),
+        ("known", "badger", 3, 1),
+        ("unknown", None, 3, 1),
+        ("empty", None, 3, 0),
     ]
     assert lines[0]["score"] > lines[2]["score"]
+    assert lines[3]["score"] is None
     assert "Back end: cpu int8" in result.stderr
 
 
@@ -68,6 +69,7 @@ def test_csv_and_megadetector_results(bundle_path, unseen, tmp_path):
     (first,), blank, failed = document["images"][0]["detections"], document["images"][-2], document["images"][-1]
     assert document["classification_categories"][first["classifications"][0][0]] == "deer"
     assert first["bbox"][0] + first["bbox"][2] < 0.6 or first["bbox"][0] > 0.4
+    assert document["info"]["detector_metadata"]["typical_detection_threshold"] <= first["conf"] < 1
     assert (blank["detections"], failed["detections"], failed["failure"]) == ([], None, "not a picture")
 
 
@@ -100,34 +102,35 @@ def test_every_exif_orientation_gives_the_same_species(recogniser, unseen, tmp_p
     exif = Image.Exif()
     exif[274] = orientation
     images = [image.transpose(stored[orientation]) if orientation > 1 else image for image in deer(unseen)]
-    assert judge_burst(recogniser, burst_of(tmp_path, images, exif=exif)).verdict.species == "deer"
+    assert judge_burst(recogniser, burst_of(tmp_path, images, exif=exif))[0].verdict.species == "deer"
 
 
 def test_grey_and_another_brands_banner_give_the_same_species(recogniser, unseen, tmp_path):
     grey = burst_of(tmp_path, [ImageOps.grayscale(image) for image in deer(unseen)])
-    assert judge_burst(recogniser, grey).verdict.nearest == "deer"
+    assert judge_burst(recogniser, grey)[0].verdict.nearest == "deer"
     images = deer(unseen)
     for second, image in enumerate(images):
         draw = ImageDraw.Draw(image)
         draw.rectangle((0, 452, 640, 480), "white")
         draw.text((10, 455), f"OTHERCAM 21:05:{second * 17}", "black", font_size=20)
-    assert judge_burst(recogniser, burst_of(tmp_path, images)).verdict.species == "deer"
+    assert judge_burst(recogniser, burst_of(tmp_path, images))[0].verdict.species == "deer"
 
 
 def test_copies_of_one_photo_are_judged_like_that_photo(recogniser, unseen, tmp_path):
     moment = datetime.fromisoformat("2026-06-01 21:05")
     burst = tuple(replace(photo, time=moment) for photo in burst_of(tmp_path, deer(unseen)[1:2] * 2))
-    assert [view_burst(recogniser, part).appearance.change for part in (burst, burst[:1])] == [None, None]
+    assert [read_episode(part)[0].one_moment for part in (burst, burst[:1])] == [True, True]
+    assert judge_burst(recogniser, burst)[0].verdict.species == "deer"
 
 
 def test_a_burst_in_which_only_the_light_changes_is_empty(recogniser, data, tmp_path):
     scene = Image.open(data / "odd-files" / "blank2.jpg").reduce(4)
     images = [scene, ImageOps.grayscale(scene), scene.point(lambda level: min(level * 1.6, 255))]
-    assert judge_burst(recogniser, burst_of(tmp_path, images)).verdict.outcome == "empty"
+    assert judge_burst(recogniser, burst_of(tmp_path, images))[0].verdict.outcome == "empty"
 
 
 def test_nan_is_a_fault_and_never_an_unknown(recogniser, unseen, monkeypatch):
-    monkeypatch.setattr(recogniser.backend, "run", lambda *_: (np.full(384, np.nan), np.zeros(256)))
+    monkeypatch.setattr(recogniser.encoder._backend, "run", lambda _: {"features": np.full((1, 384), np.nan)})
     with pytest.raises(BackendError, match="NaN"):
         judge_burst(recogniser, read_unlabelled(unseen)[0])
 
@@ -136,7 +139,7 @@ def test_a_video_file_gives_each_visit_once(bundle_path, tmp_path):
     film = Film()
     write_video(tmp_path / "x.avi", [*film.still(2), *film.walk("deer", 4), *film.still(6), *film.walk("tortoise", 4)])
     visits = list(classify(bundle_path, tmp_path / "x.avi"))
-    assert [(one.verdict.species or one.verdict.outcome, round(one.start)) for one in visits] == [
+    assert [(one.verdict.species or one.verdict.outcome, int(one.start)) for one in visits] == [
         ("deer", 2),
         ("unknown", 12),
     ]

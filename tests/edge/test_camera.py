@@ -7,7 +7,7 @@ from contextlib import closing
 import cv2
 import pytest
 
-from edge.camera import Camera, public_name, routes_to
+from edge.sources.camera import Camera, public_name, routes_to
 from tests.support.films import Film, write_video
 from tests.support.processes import ROOT, WILDSIGN, eventually, fetch, free_port, is_listening, needs
 
@@ -30,8 +30,8 @@ def test_a_jetson_tries_its_hardware_decoder_before_ffmpeg():
 
 
 def test_an_unplugged_camera_and_a_mute_stream_are_reported_and_tried_again(monkeypatch):
-    monkeypatch.setattr("edge.camera.OPEN_MILLISECONDS", 500)
-    monkeypatch.setattr("edge.camera.STALL_SECONDS", 1)
+    monkeypatch.setattr("edge.sources.camera.OPEN_MILLISECONDS", 500)
+    monkeypatch.setattr("edge.sources.camera.STALL_SECONDS", 1)
     with closing(Camera("/dev/video99")) as camera:
         assert eventually(lambda: camera.fault) == "The camera /dev/video99 cannot be opened."
     with socket.create_server(("127.0.0.1", 0)) as mute:
@@ -90,17 +90,17 @@ def test_a_stalled_stream_is_reported_and_a_restarted_one_resumed(processes, bro
 
 GSTREAMER_CHECK = """
 import sys, time
-import edge.camera
+import edge.sources.camera
 from edge.clock import uptime
-edge.camera.STALL_SECONDS = 2
+edge.sources.camera.STALL_SECONDS = 2
 tail = "! videoconvert ! video/x-raw,format=BGR ! appsink max-buffers=1 drop=true sync=false"
-camera = edge.camera.Camera(f"rtspsrc location={sys.argv[1]} protocols=tcp latency=200 ! decodebin {tail}")
+camera = edge.sources.camera.Camera(f"rtspsrc location={sys.argv[1]} protocols=tcp latency=200 ! decodebin {tail}")
 camera.next_frame(20)
 time.sleep(2)
 at, frame = camera.next_frame(5)
 print(frame.shape, uptime() - at < 1, camera.fault)
 camera.close()
-camera = edge.camera.Camera(f"videotestsrc is-live=true pattern=checkers-8 {tail}")
+camera = edge.sources.camera.Camera(f"videotestsrc is-live=true pattern=checkers-8 {tail}")
 camera.next_frame(20)
 time.sleep(2.5)
 print(camera.fault)

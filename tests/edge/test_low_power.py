@@ -5,7 +5,7 @@ from contextlib import closing
 
 from PIL import Image
 
-from edge.intake import Intake
+from edge.sources.intake import Intake
 from tests.support.processes import fetch, free_port, wildsign
 from wildsign.demo.scenes import draw_photos
 

@@ -2,24 +2,24 @@ import sqlite3
 
 import pytest
 
-from edge.outbox import Outbox, Priority
-from tests.support.records import alert, letter, picture_letter
+from edge.delivery.outbox import Outbox, Priority
+from tests.support.records import alert, envelope, picture_envelope
 from wildsign.errors import NewerFormatError
 
 
 def test_unknowns_go_first_and_text_before_pictures_also_after_a_restart(tmp_path):
-    letters = [
-        picture_letter(1),
-        letter(alert(1)),
-        picture_letter(2, 9, Priority.UNKNOWN_PICTURE),
-        letter(alert(2, None)),
+    envelopes = [
+        picture_envelope(1),
+        envelope(alert(1)),
+        picture_envelope(2, 9, Priority.UNKNOWN_PICTURE),
+        envelope(alert(2, None)),
     ]
-    Outbox(tmp_path / "outbox.sqlite").put(letters)
-    assert Outbox(tmp_path / "outbox.sqlite").first(9) == [letters[index] for index in (3, 1, 2, 0)]
+    Outbox(tmp_path / "outbox.sqlite").put(envelopes)
+    assert Outbox(tmp_path / "outbox.sqlite").first(9) == [envelopes[index] for index in (3, 1, 2, 0)]
 
 
 def test_an_acknowledgement_of_an_older_revision_keeps_the_newer(tmp_path):
-    outbox, old, new = Outbox(tmp_path / "outbox.sqlite"), letter(alert()), letter(alert(revision=1))
+    outbox, old, new = Outbox(tmp_path / "outbox.sqlite"), envelope(alert()), envelope(alert(revision=1))
     outbox.put([old, new, old])
     outbox.settle([old.receipt])
     assert outbox.first(9) == [new]
@@ -31,7 +31,7 @@ def test_an_acknowledgement_of_an_older_revision_keeps_the_newer(tmp_path):
 def test_a_damaged_file_is_kept_and_what_can_be_read_is_saved(tmp_path, damaged_share, least_saved):
     path = tmp_path / "outbox.sqlite"
     outbox = Outbox(path)
-    outbox.put([letter(alert(number)) for number in range(1000)])
+    outbox.put([envelope(alert(number)) for number in range(1000)])
     outbox.close()
     content = bytearray(path.read_bytes())
     start = content.index(alert(500).id.encode() + b'","rev') // 4096 * 4096 if damaged_share else 0
@@ -39,7 +39,7 @@ def test_a_damaged_file_is_kept_and_what_can_be_read_is_saved(tmp_path, damaged_
     path.write_bytes(content)
 
     outbox = Outbox(path)
-    outbox.put([letter(alert(5000))])
+    outbox.put([envelope(alert(5000))])
     waiting = outbox.first(2000)
     assert len(waiting) > least_saved
     assert alert(5000).id in {one.id for one in waiting}

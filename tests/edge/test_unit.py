@@ -14,13 +14,16 @@ import pytest
 
 from edge import run
 from edge.clock import uptime
+from edge.delivery.updates import Updates
 from edge.unit import Unit
-from edge.updates import Updates
-from edge.visits import Visit
+from edge.vision.episode import Frame
+from edge.vision.thumbnails import thumbnail_of
+from edge.vision.visits import Visit
 from tests.support.films import Film, write_video
 from tests.support.processes import Mosquitto, Radio, eventually, fetch
-from tests.support.records import alert, id_of, letter, unit_settings
+from tests.support.records import alert, envelope, id_of, unit_settings
 from wildsign.demo.scenes import draw_photos
+from wildsign.images import to_jpeg
 from wildsign.listings import read_unlabelled
 from wildsign.species import Verdict, as_update
 
@@ -48,6 +51,7 @@ def station(processes, broker, tmp_path):
 
 
 def see(unit, number, outcome="known", frame=NOISE):
+    frame = None if frame is None else Frame(0, to_jpeg(frame), thumbnail_of(frame))
     unit.report(Visit(Verdict(outcome, "fox", 0.5, 0.5), id_of(number), frame=frame), unit.clock.stamp())
 
 
@@ -148,10 +152,10 @@ def test_with_a_plain_subscriber_the_brokers_word_is_enough(start_unit, broker):
 
 
 def test_resending_to_a_silent_station_backs_off(start_unit, broker, processes, monkeypatch):
-    monkeypatch.setattr("edge.courier.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("edge.delivery.courier.PATIENCE_SECONDS", 0.5)
     listener = processes.start("mosquitto_sub", "-p", broker.port, "-h", "127.0.0.1", "-t", "wildsign/+/alerts")
     unit = start_unit(broker=broker.url)
-    unit.outbox.put([letter(alert(number)) for number in range(500)])
+    unit.outbox.put([envelope(alert(number)) for number in range(500)])
     time.sleep(6)
     assert 0 < listener.output().count("\n") <= 50 + 6
 
@@ -199,10 +203,10 @@ def test_capture_goes_on_while_the_broker_accepts_and_never_answers(start_unit):
 def test_five_hundred_black_frames_are_one_notice_and_no_watching(start_unit, monkeypatch, caplog):
     monkeypatch.setattr(run, "BLIND_SECONDS", 0)
     unit, stop = start_unit(), threading.Event()
-    passes = unit.recogniser.passes
+    passes = unit.recogniser.detector.passes
     run.watch_camera(unit, fake_camera(Film().still(100, light=0.0), stop), stop)
     assert [record.message for record in caplog.records if record.name == "edge.unit"] == ["The lens shows nothing."]
-    assert (unit.recogniser.passes, kinds(unit)) == (passes, [])
+    assert (unit.recogniser.detector.passes, kinds(unit)) == (passes, [])
 
 
 def test_the_watchdog_is_fed_only_while_the_courier_also_lives(start_unit, monkeypatch):
@@ -248,4 +252,4 @@ def test_an_update_counts_from_the_next_visit_in_a_video(start_unit, monkeypatch
     named = teach_after_the_first_alert(unit, monkeypatch)
     frames = [*film.still(2), *film.walk("deer", 3), *film.still(8), *film.walk("deer", 3), *film.still(1)]
     run._replay_video(unit, write_video(tmp_path / "film.avi", frames), threading.Event())
-    assert named == ["deer", "deer", "DEER", "DEER"]  # each is announced early, then decided
+    assert named == ["deer", "DEER"]

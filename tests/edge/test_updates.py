@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from edge.updates import Updates
+from edge.delivery.updates import Updates
 from wildsign.species import FORMAT, as_update
 
 
@@ -26,9 +26,11 @@ def test_an_update_is_used_at_once_and_after_a_restart(bundle, tmp_path):
         (lambda species: as_update(b"nonsense"), "damaged"),
         (lambda species: as_update(variant(species, model="0" * 12).content), "is for model"),
         (lambda species: as_update(variant(species, format=FORMAT + 1).content), "upgrade"),
+        (lambda species: as_update(variant(species, format=FORMAT - 1).content), "older bundle"),
+        (lambda species: as_update(variant(species, lookalikes=["empty"]).content), "does not fit"),
         (lambda species: as_update(variant(species, likeness=[1, 1]).content), "does not fit"),
         (lambda species: as_update(variant(species, likeness=[1, 1, 0]).content), "damaged"),
-        (lambda species: as_update(variant(species, focus=-1).content), "damaged"),
+        (lambda species: as_update(variant(species, sharpness=-1).content), "damaged"),
         (lambda species: as_update(replace(species, head=species.head[:1]).content), "does not fit"),
         (lambda species: as_update(replace(species, head=species.head * float("nan")).content), "does not fit"),
     ],

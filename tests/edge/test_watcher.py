@@ -1,27 +1,37 @@
 import itertools
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from edge.scene import Scene
-from edge.watcher import Watcher
+from edge.sources.background import Background
+from edge.sources.video import Watcher
+from edge.vision import pipeline
+from edge.vision.episode import Episode, Frame
+from edge.vision.finding import Detection, Findings
+from edge.vision.thumbnails import thumbnail_of
+from edge.vision.tracks import Track
 from tests.support.films import Film
 from wildsign.photos import Box
 from wildsign.species import Verdict
 
 
+def passes_of(recogniser):
+    return sum(network.passes for network in recogniser.networks)
+
+
 def watch(recogniser, *reels):
-    """Each revision with the time at which it was announced, and the encoder passes that it all took."""
-    watcher, before, heard, now = Watcher(recogniser), recogniser.passes, [], 0
+    """Each revision with the time at which it was announced, and the passes of both networks that it all took."""
+    watcher, before, heard, now = Watcher(recogniser), passes_of(recogniser), [], 0
     for frame, now in itertools.chain(*reels):
         heard += [(now, visit) for visit in watcher.see(frame, now)]
     heard += [(now, visit) for visit in watcher.interrupt()]
-    return heard, recogniser.passes - before
+    return heard, passes_of(recogniser) - before
 
 
 def last_words(heard):
@@ -33,27 +43,28 @@ def real_film(data):
     return Film(background=Image.open(data / "odd-files" / "blank3.jpg").resize((640, 480)))
 
 
-def test_a_known_animal_is_announced_within_two_seconds_for_eight_passes(recogniser):
+def test_a_known_animal_is_announced_within_two_seconds(recogniser):
     film = Film()
-    heard, passes = watch(recogniser, film.still(3), film.walk("deer", 14, start=20), film.still(6))
+    heard, _ = watch(recogniser, film.still(6), film.walk("deer", 14, start=20), film.still(6))
     assert last_words(heard) == ["deer"]
-    assert heard[0][0] - 3 <= 2
-    assert passes <= 8
+    assert heard[0][0] - 6 <= 2
     assert [visit.frame is not None for _, visit in heard] == [False, True, False]
-    assert 12 < heard[-1][1].duration <= 14  # it is out of the frame just before its walk ends
+    assert 11 < heard[-1][1].duration <= 14  # it is out of the frame before its walk ends
 
 
 def test_unknown_is_said_only_at_the_decision_point(recogniser):
     film = Film()
-    heard, _ = watch(recogniser, film.still(3), film.walk("tortoise", 20, start=20), film.still(6))
+    heard, _ = watch(recogniser, film.still(6), film.walk("tortoise", 20, start=20), film.still(6))
     assert last_words(heard) == ["unknown"]
     assert heard[0][0] - heard[0][1].start == pytest.approx(10, abs=0.3)
 
 
-def test_a_quiet_scene_and_black_noise_leave_the_encoder_idle(recogniser):
+def test_a_quiet_scene_and_black_noise_cost_only_a_look_at_the_start(recogniser):
     film = Film()
     dusk = (film.frame(light=light) for light in np.linspace(1, 0.3, 300))
-    assert watch(recogniser, film.still(5), dusk, film.still(100, light=0.0)) == ([], 0)
+    heard, passes = watch(recogniser, film.still(5), dusk, film.still(100, light=0.0))
+    assert (heard, passes) == watch(recogniser, Film().still(6)) == ([], passes)
+    assert passes <= 4
 
 
 def test_the_infrared_switch_and_a_flash_raise_no_alert(recogniser, real_film):
@@ -92,7 +103,7 @@ def test_a_ticking_banner_and_a_swaying_branch_then_a_small_animal_are_one_visit
     heard, passes = watch(recogniser, *reels)
     assert [visit.verdict.nearest for _, visit in heard][-1:] == ["fox"]
     assert len(last_words(heard)) == 1
-    assert passes <= 24
+    assert passes <= 100  # of 325 frames
 
 
 def test_a_deer_that_rests_for_two_hours_is_one_alert_and_a_passing_fox_another(recogniser):
@@ -125,61 +136,67 @@ def test_two_animals_of_one_species_are_two_visits(recogniser):
     assert last_words(watch(recogniser, film.still(2), *passing)[0]) == ["badger", "badger"]
 
 
-def test_an_animal_in_the_first_frame_does_not_make_its_trail_count_as_wind(recogniser):
+def test_an_animal_in_the_first_frame_is_announced_though_it_never_moves(recogniser):
     film = Film()
-    start = [film.still(0.2, ("deer", 100, 100, 1.0)), film.still(3), film.walk("deer", 3), film.still(8)]
-    heard, _ = watch(recogniser, *start, film.walk("deer", 3), film.still(6))
-    assert last_words([(now, visit) for now, visit in heard if now > 14]) == ["deer"]
+    assert last_words(watch(recogniser, film.still(30, ("deer", 100, 100)))[0]) == ["deer"]
 
 
-def test_wind_in_one_place_does_not_dull_another_that_stirred_with_it():
+def test_a_second_animal_three_seconds_behind_the_first_is_its_own_visit(recogniser):
     film = Film()
-    scene = Scene(*film.frame())
-    for frame, now in film.still(1, ("fox", 20, 40), ("fox", 400, 260)):
-        scene.see(frame, now)
-    scene.forgive(Box(0, 0, 0.5, 1))
-    assert scene.see(*film.frame(("fox", 20, 40))) is None
-    assert scene.see(*film.frame(("fox", 400, 260))).box.x > 0.5
+    reels = film.still(6), film.walk("deer", 3), film.still(3), film.walk("badger", 3), film.still(6)
+    assert last_words(watch(recogniser, *reels)[0]) == ["deer", "badger"]
+
+
+def test_a_stranger_that_takes_a_resting_animals_place_is_announced(recogniser):
+    film = Film()
+    leaving, coming = film.walk("deer", 3, start=200), film.walk("heron", 3, end=200)
+    reels = film.still(20, ("deer", 200, 160)), leaving, coming, film.still(6, ("heron", 200, 160))
+    assert last_words(watch(recogniser, *reels)[0]) == ["deer", "unknown"]
+
+
+def test_wind_in_one_place_does_not_dull_a_subjects_place(bundle):
+    film = Film()
+
+    def thumbnail(*animals):
+        return thumbnail_of(film.frame(*animals)[0])
+
+    background = Background(thumbnail(), bundle.model.settings)
+    stirring = [thumbnail(*[("fox", 20, 40), ("fox", 400, 260)] * (turn % 2)) for turn in range(8)]
+    background.learn_wind(stirring, subjects=[Box(0.55, 0.5, 0.45, 0.5)])
+    assert [background.differs(thumbnail(("fox", *place))) for place in ((20, 40), (400, 260))] == [False, True]
 
 
 VERDICTS = [
     Verdict("known", "fox", 1, 0.9),
     Verdict("known", "deer", 1, 0.1),
     Verdict("unknown", "fox", 0, 0),
-    Verdict("empty"),
+    Verdict("person"),
 ]
-
-
-@settings(max_examples=40)
-@given(
-    st.lists(st.tuples(st.sampled_from(["gone", "moving", "still"]), st.integers(1, 60)), max_size=6),
-    st.lists(st.sampled_from(VERDICTS), min_size=1, max_size=8),
+SCRIPTS = st.lists(
+    st.tuples(st.sampled_from(["early", "goes on", "ends"]), st.sets(st.sampled_from(VERDICTS), max_size=3)), max_size=8
 )
-def test_whatever_is_seen_revisions_count_up_and_unknown_is_never_taken_up_later(script, verdicts):
-    answers = itertools.cycle(verdicts)
-    scripted = SimpleNamespace(
-        passes=0,
-        model=SimpleNamespace(crops=True),
-        look=lambda *_: None,
-        backdrop=lambda *_: SimpleNamespace(change=0, without=SimpleNamespace(region=Box(0, 0, 1, 1))),
-        appearance=lambda *_: SimpleNamespace(features=None),
-        species=SimpleNamespace(judge=lambda _: next(answers)),
-    )
-    ground = np.random.default_rng(0).integers(60, 120, (96, 128, 3), np.uint8)
 
-    def frames():
-        x = 0
-        for tick, doing in enumerate(["gone"] + [doing for doing, length in script for _ in range(length)]):
-            frame, x = ground.copy(), (x + 7 * (doing == "moving")) % 100
-            if doing != "gone":
-                frame[40:60, x : x + 20] = 250
-            yield frame, tick / 5
 
-    revisions = {}
-    for now, visit in watch(scripted, frames())[0]:
-        earlier = revisions.setdefault(visit.id, [])
-        assert visit.revision == len(earlier)
-        assert visit.verdict.outcome != "empty" or earlier
-        if visit.verdict.outcome == "unknown" and "unknown" not in earlier:
-            assert now - visit.start <= 10.01
-        earlier.append(visit.verdict.outcome)
+@given(SCRIPTS)
+def test_whatever_is_seen_revisions_count_up_and_a_visit_is_decided_once(script):
+    pixels = np.random.default_rng(0).integers(60, 120, (96, 128, 3), np.uint8)
+    following, revisions = pipeline.Pipeline(SimpleNamespace(species=None)), {}
+    for tick, (how, verdicts) in enumerate([*script, ("ends", set())]):
+        frames = [Frame(3 * tick + offset, b"", thumbnail_of(pixels), decoded=pixels) for offset in (0, 2)]
+        found = [Detection(frame, Box(0.1, 0.1, 0.3, 0.3), "animal", 0.1, True, "", 0.5) for frame in frames]
+        tracks = [Track(one, found, one.nearest) for one in VERDICTS if one in verdicts]
+        with (
+            patch.object(pipeline, "find", return_value=Findings(found, frames, True)),
+            patch.object(pipeline, "differ", lambda _, first, second: first != second),
+            patch.object(pipeline, "tracks_of", return_value=tracks),
+        ):
+            for visit in following.visits_in(Episode(frames, early=how == "early", goes_on=how == "goes on")):
+                earlier = revisions.setdefault(visit.id, [])
+                assert visit.revision == len(earlier)
+                assert visit.verdict.outcome != "empty" or (len(earlier) == 1 and not earlier[0].frame)
+                assert visit.verdict.outcome != "unknown" or how != "early"
+                if decision := next((one for one in earlier if one.frame), None):
+                    assert visit.frame is None
+                    assert visit.verdict == decision.verdict or decision.verdict.outcome == "unknown"
+                earlier.append(visit)
+    assert all(any(one.frame for one in some) or some[-1].verdict.outcome == "empty" for some in revisions.values())

@@ -10,10 +10,11 @@ from tests.support import rtx
 from tests.support.processes import ROOT, needs
 
 
-def test_the_real_graphs_become_engines_and_half_precision_is_half_the_size(bundle, tmp_path):
+@pytest.mark.parametrize("role", ["encoder", "detector"])
+def test_the_real_graphs_become_engines_and_half_precision_is_half_the_size(bundle, tmp_path, role):
     sizes = {}
     for precision in ("fp16", "fp32"):
-        engine, log = rtx.build(bundle.model.graph(precision), tmp_path / precision)
+        engine, log = rtx.build(getattr(bundle.model, role).path(precision), tmp_path / precision)
         assert engine, log
         sizes[precision] = len(engine)
     assert 0.4 < sizes["fp16"] / sizes["fp32"] < 0.6

@@ -8,14 +8,13 @@ from scipy.special import erf
 from calibration.commands import DEFAULT_ENCODER
 from calibration.models import prepare_model
 from edge.backends import open_backend
-from export.precision import write_fp16
-from wildsign.listings import read_labelled
+from export.precision import to_fp16
 from wildsign.model import HEAD_CAPACITY, similarity
 
 
 def test_the_graph_is_static_opset_17_from_uint8_with_the_head_as_an_input(bundle):
     for precision in ("fp32", "fp16"):
-        model = onnx.load(bundle.model.graph(precision))
+        model = onnx.load(bundle.model.encoder.path(precision))
         onnx.checker.check_model(model, full_check=True)
         shapes = {
             one.name: [dimension.dim_value for dimension in one.type.tensor_type.shape.dim]
@@ -56,21 +55,20 @@ class LayerNormalization(OpRun):
 
 
 @pytest.fixture(scope="module")
-def base_model(data):
-    return prepare_model(DEFAULT_ENCODER, read_labelled(data / "ena24" / "coco_annotations.json"))
+def base_model():
+    return prepare_model(DEFAULT_ENCODER, "none").encoder
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
-def test_dinov2_b_is_right_in_true_half_precision_only_because_of_our_casts(base_model, tmp_path):
+def test_dinov2_b_is_right_in_true_half_precision_only_because_of_our_casts(base_model):
     def agreement(graph):
-        evaluator = ReferenceEvaluator(str(graph), new_ops=[MatMul, Erf, LayerNormalization])
+        evaluator = ReferenceEvaluator(graph, new_ops=[MatMul, Erf, LayerNormalization])
         head = {"weights": np.zeros((768, HEAD_CAPACITY), np.float32), "bias": np.zeros(HEAD_CAPACITY, np.float32)}
         (features,) = evaluator.run(["features"], {"image": base_model.samples[:1], **head})
-        return similarity(features[0], base_model.sample_features[0])
+        return similarity(features[0], base_model.expected["features"][0])
 
-    write_fp16(base_model.graph("fp32"), tmp_path / "naive.onnx", fp32_operators=[])
-    assert agreement(base_model.graph("fp16")) > 0.999
-    assert not agreement(tmp_path / "naive.onnx") > 0.995
+    assert agreement(onnx.load(base_model.path("fp16"))) > 0.999
+    assert not agreement(to_fp16(onnx.load(base_model.path("fp32")), fp32_operators=[])) > 0.995
 
 
 def test_dinov2_b_passes_the_self_check_in_int8(base_model):

@@ -8,7 +8,7 @@ from calibration.threshold import TYPICALITY_STEPS
 from tests.support.desk import Desk
 from tests.support.records import alert, health, id_of
 from wildsign.messages import encode_features
-from wildsign.species import as_update
+from wildsign.species import MAX_LOOKALIKES, as_update
 
 
 @pytest.fixture
@@ -34,13 +34,13 @@ def wanted(desk):
 def taught_species(desk):
     return [
         effect["species"]
-        for effect in json.loads(desk.school.sets(desk.database)[0]["effects"])
+        for effect in json.loads(desk.lessons.sets(desk.database)[0]["effects"])
         if effect["visits"] < 8
     ]
 
 
 def test_unknowns_group_across_units_and_never_across_models(desk):
-    groups, others = desk.school.inbox(desk.database)
+    groups, others = desk.lessons.inbox(desk.database)
     assert sorted(sorted(row["sequence"] for row in group.visits) for group in groups) == [[0, 2, 4, 6], [1, 3, 5, 7]]
     assert (others, "4 visits, 3 units" in desk.page("/unknowns")) == (1, True)
     assert "A new species needs 3 visits, and lynx has 2" in lesson(desk, "lynx", 0, 2, 8).text
@@ -76,7 +76,11 @@ def test_a_group_can_be_named_nothing(desk):
 
 
 def test_twenty_species_of_the_default_encoder_fit_100_kb(bundle):
-    rules = {"names": ["x" * 64] * 20, "likeness": [1.234] * 20, "typical_scores": [1 / 3] * TYPICALITY_STEPS}
-    arrays = {"prototypes": np.ones((20, 768)), "head": np.ones((20, 769)), "gate": np.ones((3, 769))}
+    rules = {"names": ["x" * 64] * 20, "likeness": [1.234] * 20, "typical_scores": [1e-6 / 3] * TYPICALITY_STEPS}
+    arrays = {
+        "prototypes": np.ones((20, 768)),
+        "head": np.ones((20, 769)),
+        "lookalikes": np.ones((MAX_LOOKALIKES, 768)),
+    }
     largest = replace(bundle.species, rules=bundle.species.rules.model_copy(update=rules), **arrays)
     assert len(as_update(largest.content)) < 100_000

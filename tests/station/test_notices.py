@@ -57,6 +57,20 @@ def test_only_a_new_verdict_notifies_and_without_its_picture(notifying):
     assert desk.sent() == [("fox at ridge", False), ("unknown, nearest to fox at ridge", False)]
 
 
+def test_a_rule_with_only_urls_notifies_of_people_and_vehicles_with_their_count(notifying):
+    desk = notifying()
+    desk.hear(alert(1, None, outcome="person", count=3), alert(2, None, outcome="vehicle", count=1))
+    assert desk.sent() == [("3 x person at ridge", False), ("vehicle at ridge", False)]
+
+
+def test_an_early_word_waits_for_the_picture_and_the_verdict_on_who_else_was_there(notifying):
+    desk = notifying(pictures=True)
+    desk.hear(alert(1))
+    assert desk.sent(later=0) == []
+    desk.hear(*pictured(1, revision=1, nobody=True))
+    assert desk.sent(later=0) == [("fox at ridge", True)]
+
+
 def test_rules_choose_by_species_and_unit_and_cool_down(notifying):
     desk, now = notifying(species=["Red Fox"], units=["ridge"], cooldown_minutes=30), time.time()
     desk.hear(alert(1, "red_fox"), unit="valley")

@@ -87,6 +87,31 @@ def test_camtrap_dp_validates_against_the_standard(season, standards, tmp_path):
     assert [name for name in download.namelist() if name.endswith(".jpg")] == [f"media/{id_of(0)}.jpg"]
 
 
+def test_counts_and_boxes_reach_the_page_the_api_and_every_report(season):
+    boxes = [(0.5, 0.5, 0.1, 0.2), (0.7, 0.5, 0.2, 0.2)]
+    pair = alert(20, at=START, count=2, boxes=boxes, view=(0.5, 0.5, 0.5, 0.5), nobody=True)
+    season.web.post("/units/blind/place", data=HERE)
+    season.hear(pair, (f"pictures/{pair.id}", JPEG))
+    (row,), (entry,) = (
+        [one for one in some if one["id"] == pair.id] for some in (table(season, "csv"), season.sightings())
+    )
+    assert (
+        (row["count"], json.loads(row["boxes"])) == (str(entry["count"]), entry["boxes"]) == ("2", [*map(list, boxes)])
+    )
+    assert season.page("/").count("<rect") == 2
+    package = zipfile.ZipFile(io.BytesIO(season.web.get("/reports/camtrap-dp").data))
+    rows = csv.DictReader(io.StringIO(package.read("observations.csv").decode()))
+    assert [
+        (one["observationLevel"], one["count"], one["bboxX"], one["bboxWidth"])
+        for one in rows
+        if one["eventID"] == pair.id
+    ] == [
+        ("event", "2", "", ""),
+        ("media", "1", "0.0", "0.2"),
+        ("media", "1", "0.4", "0.4"),
+    ]
+
+
 def test_a_backup_taken_while_open_restores_whole_and_never_over_data(season, tmp_path):
     wildsign("backup", "--state", season.settings.state, "--out", tmp_path / "backup")
     assert (

@@ -4,7 +4,7 @@ import time
 
 from station.context import Station
 from station.database import connect
-from station.lessons import School
+from station.lessons import Lessons
 from station.receiver import Incoming, Receiver
 from station.settings import StationSettings
 from station.web import create_app
@@ -16,8 +16,8 @@ class Desk:
         self.settings = StationSettings(broker="127.0.0.1:1", state=state, **settings)
         self.database, self.verdicts = connect(state, create=True), []
         self._receiver = Receiver(self.settings, self.database, self.verdicts.append)
-        self.school = bundle and School(bundle, self.database)
-        self.web = create_app(Station(self.settings, self.school)).test_client()
+        self.lessons = bundle and Lessons(bundle, self.database)
+        self.web = create_app(Station(self.settings, self.lessons)).test_client()
 
     def hear(self, *messages, unit="ridge", now=None, retained=False):
         """Each is a message, or a topic's last levels with a payload."""

@@ -10,10 +10,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from edge.courier import Courier
-from edge.outbox import Outbox
+from edge.delivery.courier import Courier
+from edge.delivery.outbox import Outbox
 from tests.support.processes import WILDSIGN, Mosquitto, Processes, Radio
-from tests.support.records import alert, health, letter, unit_settings
+from tests.support.records import alert, envelope, health, unit_settings
 
 STORE = "persistence true\nautosave_interval 1\npersistence_location {}/"
 
@@ -25,7 +25,7 @@ def be_the_unit(state, broker, acknowledged_by, alerts, per_second):
     courier.start()
     while outbox.counters["sequence"] < alerts:
         outbox.counters["sequence"] += 1  # saved in the same commit as its alert
-        outbox.put([letter(alert(outbox.counters["sequence"]))])
+        outbox.put([envelope(alert(outbox.counters["sequence"]))])
         courier.wake()
         time.sleep(1 / per_second)
     while len(outbox):

@@ -3,7 +3,7 @@
 import time
 import uuid
 
-from edge.outbox import Letter, Priority
+from edge.delivery.outbox import Envelope, Priority
 from edge.settings import UnitSettings
 from wildsign.messages import Alert, Effort, Health, utc
 
@@ -36,13 +36,13 @@ def effort(number, at, hours, **fields):
     return Effort(**{"id": id_of(number), "revision": 0, "time": utc(at), "duration": hours * 3600, **fields})
 
 
-def letter(message):
+def envelope(message):
     priority = Priority.UNKNOWN_ALERT if message.outcome == "unknown" else Priority.ALERT
-    return Letter("alerts", message.id, message.revision, priority, message.encode())
+    return Envelope("alerts", message.id, message.revision, priority, message.encode())
 
 
-def picture_letter(number, size=10_000, priority=Priority.PICTURE):
-    return Letter("pictures", id_of(number), 0, priority, bytes(size))
+def picture_envelope(number, size=10_000, priority=Priority.PICTURE):
+    return Envelope("pictures", id_of(number), 0, priority, bytes(size))
 
 
 def unit_settings(state, broker="mqtt://127.0.0.1:1", **fields):

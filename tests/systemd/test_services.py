@@ -63,6 +63,23 @@ def test_an_old_jetpack_is_refused_by_name(tmp_path, release, name):
     assert (status, f"runs {name} " in message) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [
+        ('{"format": 1}', "wildsign upgrade"),
+        ('{"format": 2, "sha256": {"encoder.weights": "0"}}', "missing or damaged"),
+    ],
+)
+def test_a_bundle_that_would_not_open_is_refused_before_anything_changes(tmp_path, manifest, cause):
+    if run("/usr/bin/python3", "-c", "import cv2")[0]:
+        pytest.skip("needs the system's python3-opencv")
+    (tmp_path / "manifest.json").write_text(manifest)
+    (tmp_path / "unit.toml").touch()
+    install = board(tmp_path / "root", "R36 (release), REVISION: 4.3")
+    status, message = run(*install, "--credentials", tmp_path, "--bundle", tmp_path, "--source", "0")
+    assert (status, cause in message, [path.name for path in (tmp_path / "root").iterdir()]) == (1, True, ["etc"])
+
+
 def test_the_installer_works_offline_twice_and_keeps_the_systems_opencv(tmp_path, bundle_path, training):
     if os.geteuid() or run("/usr/bin/python3", "-c", "import cv2")[0]:
         pytest.skip("needs root, and the system's python3-opencv")

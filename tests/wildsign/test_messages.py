@@ -31,9 +31,17 @@ def test_the_longest_alert_fits_its_limit():
         uptime=99_999_999.9,
         duration=999_999.9,
         species_set="0" * 12,
+        count=999,
     )
     assert len(longest.encode()) <= MAX_ALERT_BYTES
     assert decode(Alert, longest.encode()) == longest
+
+
+def test_a_herds_alert_keeps_its_count_and_as_many_boxes_as_fit():
+    payload = alert(count=40, boxes=[(0.123, 0.123, 0.123, number / 1000) for number in range(40)]).encode()
+    arrived = decode(Alert, payload)
+    assert (len(payload) <= MAX_ALERT_BYTES, arrived.count) == (True, 40)
+    assert [box[3] for box in arrived.boxes[:5]] == [0, 0.001, 0.002, 0.003, 0.004]
 
 
 @given(st.sampled_from(list(Alert.model_fields)), JSON)

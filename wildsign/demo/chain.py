@@ -13,9 +13,9 @@ from pathlib import Path
 
 from calibration.calibrate import make_bundle
 from calibration.summary import print_calibration
-from edge.bursts import judge_burst
 from edge.run import started_unit
 from edge.settings import UnitSettings
+from edge.sources.card import judge_burst
 from edge.unit import Unit
 from station.run import run_station
 from station.settings import StationSettings
@@ -36,7 +36,7 @@ SAVED_FOR_LATER = 2  # visits of each stranger, replayed once someone has taught
 ANSWER_SECONDS = 60
 
 
-def run_demo(photos: Path | None, encoder: str, listen: str, wait: bool) -> None:
+def run_demo(photos: Path | None, encoder: str, detector: str, listen: str, wait: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="wildsign-demo-") as temporary:
         folder = Path(temporary)
         if photos is None:
@@ -51,8 +51,8 @@ def run_demo(photos: Path | None, encoder: str, listen: str, wait: bool) -> None
             f"Calibrating on {len(training)} visits. Held out, to be the unknowns: {', '.join(strangers)}.", flush=True
         )
         animals = sum(burst[0].label not in NOT_SPECIES for burst in training)
-        calibration, _ = make_bundle(training, folder / "bundle", encoder, rate=min(max(0.05, 2 / (animals + 1)), 0.5))
-        print_calibration(calibration)
+        rate = min(max(0.05, 2 / (animals + 1)), 0.5)
+        print_calibration(make_bundle(training, folder / "bundle", encoder, detector, rate=rate))
 
         logging.getLogger("edge.unit").setLevel(logging.WARNING)
         settings = UnitSettings(broker=broker, unit="demo", bundle=folder / "bundle", source="", state=folder / "unit")
@@ -114,14 +114,15 @@ def _replay(unit: Unit, bursts: Sequence[Burst], arrivals: queue.Queue[Alert], s
         if stop.is_set():
             return
         label = burst[0].label or ""
-        visit = judge_burst(unit.recogniser, tuple(replace(photo, label=None, box=None) for photo in burst))
-        unit.report(visit, unit.clock.stamp_photo(visit.time))
-        called, text = EMPTY, "no alert"
-        if visit.verdict.outcome != EMPTY:
-            alert = arrivals.get(timeout=ANSWER_SECONDS)
-            called, text = (alert.species or alert.outcome, verdict_text(alert.outcome, alert.species, alert.nearest))
+        alerts = []
+        for visit in judge_burst(unit.recogniser, tuple(replace(photo, label=None, box=None) for photo in burst)):
+            unit.report(visit, unit.clock.stamp_photo(visit.time))
+            if visit.verdict.outcome != EMPTY:
+                alerts.append(arrivals.get(timeout=ANSWER_SECONDS))
+        called = [alert.species or alert.outcome for alert in alerts] or [EMPTY]
+        text = " + ".join(verdict_text(alert.outcome, alert.species, alert.nearest) for alert in alerts) or "no alert"
         kind = "held-out" if label not in known else label if label in NOT_SPECIES else "known"
-        is_right = called == (label if label in known else "unknown")
+        is_right = called == [label if label in known else "unknown"]
         total[kind] += 1
         right[kind] += is_right
         print(

@@ -21,6 +21,7 @@ def demo(
     """Run the whole chain on this computer: calibrate, recognise, alert, receive."""
     import sys
 
+    from calibration.commands import DEFAULT_DETECTOR
     from wildsign.demo.chain import run_demo
 
-    run_demo(photos, encoder, listen, sys.stdin.isatty() if wait is None else wait)
+    run_demo(photos, encoder, DEFAULT_DETECTOR, listen, sys.stdin.isatty() if wait is None else wait)

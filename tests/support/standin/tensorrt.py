@@ -20,6 +20,7 @@ _TEN = __version__.startswith("10.")
 NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": 1 if _TEN else 0})
 BuilderFlag = enum.IntEnum("BuilderFlag", ["FP16", "DEBUG"] if _TEN else ["DEBUG"])
 MemoryPoolType = enum.IntEnum("MemoryPoolType", ["WORKSPACE"])
+TensorIOMode = enum.IntEnum("TensorIOMode", ["INPUT", "OUTPUT"])
 DataType = enum.IntEnum("DataType", ["FLOAT", "HALF", "UINT8"])
 
 
@@ -64,7 +65,7 @@ class OnnxParser:
 
     def parse_from_file(self, path):
         self._network._graph = Path(path)
-        return not ("strong-fp16" in _FAULTS and self._network._graph.stem == "fp16")
+        return not ("strong-fp16" in _FAULTS and self._network._graph.stem.endswith("fp16"))
 
     def get_error(self, index):
         return "a layer's precision cannot be set"
@@ -104,7 +105,8 @@ class IExecutionContext:
             given.name: memory[given.name].view(np.uint8 if given.name == "image" else np.float32).reshape(given.shape)
             for given in session.get_inputs()
         }
-        for name, values in zip(("features", "logits"), session.run(["features", "logits"], feed), strict=True):
+        names = [output.name for output in session.get_outputs()]
+        for name, values in zip(names, session.run(names, feed), strict=True):
             spoilt = f"{self._engine._precision}-nan" in _FAULTS
             memory[name][:] = (values * np.float32(np.nan if spoilt else 1)).view(np.uint8).ravel()
 
@@ -114,7 +116,7 @@ class IExecutionContext:
 
 class ICudaEngine:
     def __init__(self, graph):
-        self._precision, self._session = Path(graph).stem, onnxruntime.InferenceSession(graph)
+        self._precision, self._session = Path(graph).stem[-4:], onnxruntime.InferenceSession(graph)
         self._tensors = {one.name: one for one in (*self._session.get_inputs(), *self._session.get_outputs())}
 
     @property
@@ -126,6 +128,9 @@ class ICudaEngine:
 
     def get_tensor_shape(self, name):
         return self._tensors[name].shape
+
+    def get_tensor_mode(self, name):
+        return TensorIOMode.INPUT if name in [one.name for one in self._session.get_inputs()] else TensorIOMode.OUTPUT
 
     def get_tensor_dtype(self, name):
         return {"tensor(uint8)": DataType.UINT8, "tensor(float)": DataType.FLOAT}[self._tensors[name].type]

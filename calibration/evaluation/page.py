@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from calibration.evaluation import Evaluation
-from calibration.metrics import Results
+from calibration.evaluation.figures import Evaluation
+from calibration.evaluation.metrics import Results
 from calibration.summary import evaluation_tables
-from edge.crops import picture
+from edge.vision.crops import picture, picture_region
 from wildsign.images import read_image, to_jpeg
-from wildsign.labels import PERSON
+from wildsign.labels import PERSON, VEHICLE
 from wildsign.storage import write_atomically
 
 MISTAKES_SHOWN = 24
@@ -25,7 +25,7 @@ def write_page(evaluation: Evaluation, path: Path) -> None:
     results = evaluation.results
     truths = sorted(set(results.truth.tolist()))
     calls = sorted({*truths, *results.called.tolist()})
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("calibration"), autoescape=True)
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("calibration.evaluation"), autoescape=True)
     page = templates.get_template("evaluation.html").render(
         tables=evaluation_tables(evaluation.figures),
         charts=base64.b64encode(_charts(evaluation)).decode(),
@@ -74,20 +74,25 @@ def _draw_curves(axes: Axes, results: Results) -> None:
 
 
 def _worst_rows(evaluation: Evaluation) -> list[int]:
-    """The wrong verdicts that lay furthest from the threshold. People are not shown."""
+    """Missed animals, and the wrong verdicts that lay furthest from the threshold. None may show a person."""
     results = evaluation.results
     score = next(iter(results.scores.values()))
-    people = (results.truth == PERSON) | (results.called == PERSON)
-    wrong = np.flatnonzero((results.called != results.truth) & ~np.isnan(score) & ~people)
-    ranks = np.searchsorted(np.sort(score), [evaluation.species.rules.threshold, *score[wrong]])
-    return [int(row) for row in wrong[np.argsort(-abs(ranks[1:] - ranks[0]))][:MISTAKES_SHOWN]]
+    showable = np.array([visit.notes.nobody for visit in evaluation.visits]) & ~np.isin(
+        results.truth, (PERSON, VEHICLE)
+    )
+    wrong = (results.called != results.truth) & showable
+    missed, misjudged = np.flatnonzero(wrong & np.isnan(score)), np.flatnonzero(wrong & ~np.isnan(score))
+    ranks = np.searchsorted(np.sort(score), [evaluation.species.rules.threshold, *score[misjudged]])
+    worst = [*missed[: MISTAKES_SHOWN // 2], *misjudged[np.argsort(-abs(ranks[1:] - ranks[0]))]]
+    return [int(row) for row in worst[:MISTAKES_SHOWN]]
 
 
 def _mistake(evaluation: Evaluation, row: int) -> dict[str, str]:
     visit = evaluation.visits[row]
-    photo = visit.burst[visit.best]
+    photo = visit.burst[visit.notes.best]
+    frame = read_image(photo.path, 900)
     return {
-        "picture": base64.b64encode(to_jpeg(picture(read_image(photo.path, 900), visit.box))).decode(),
+        "picture": base64.b64encode(to_jpeg(picture(frame, picture_region(frame, visit.notes.box)))).decode(),
         "file": photo.name,
         "label": evaluation.results.label[row],
         "called": evaluation.results.called[row],

@@ -26,7 +26,7 @@ class Results:
     truth: NDArray[np.str_]  # the label, or "unknown" for a species outside the bundle
     called: NDArray[np.str_]  # the species, or else the outcome
     nearest: NDArray[np.str_]
-    scores: dict[str, Floats]  # ours first; NaN where nothing could be read
+    scores: dict[str, Floats]  # ours first; NaN where no animal was found
 
     @classmethod
     def of(
@@ -55,7 +55,7 @@ class Results:
         return ~np.isin(self.truth, NOT_SPECIES)
 
     def ranked(self, name: str) -> Floats:
-        """A score, with an unusable visit at whichever end is wrong for it."""
+        """A score, with a missed animal at whichever end is wrong for it."""
         score = self.scores[name]
         return np.where(np.isnan(score), np.where(self.stranger, 1e300, -1e300), score)
 
@@ -88,10 +88,11 @@ def decisions(results: Results, weights: Floats) -> Measures:
     return {
         "known_accuracy": share(seen & (results.nearest == truth), known),
         "known_named_rightly": share(called == truth, known),
+        "known_named_wrongly": share(seen & (called != truth) & (called != "unknown"), known),
         "false_unknown_rate": share(called == "unknown", known),
         "unknown_accuracy": share(called == "unknown", stranger),
         "macro_f1": float(np.mean(f1)) if f1 else None,
-        "animals_called_empty": share(np.isin(called, [EMPTY, "unusable"]), animal),
+        "animals_called_empty": share(~seen, animal),
         "empties_that_alert": share(called != EMPTY, truth == EMPTY),
     }
 

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.stats import binomtest
 
 from calibration.encoding import Encoded, encode_bursts
+from calibration.evaluation.metrics import Results, decisions, separation, with_intervals
+from calibration.evaluation.rivals import Scorer, Training, fit_rivals, stacked
 from calibration.examples import unpack
-from calibration.metrics import Results, decisions, separation, with_intervals
-from calibration.rivals import Scorer, Training, fit_rivals, stacked
+from calibration.threshold import gravest
 from edge.backends import BackendName
 from wildsign.agreement import Floats, ScoreName
-from wildsign.appearance import Appearance
 from wildsign.bundle import Bundle
 from wildsign.errors import WildsignError
 from wildsign.photos import Burst
-from wildsign.species import SpeciesSet, Verdict
+from wildsign.species import SpeciesSet
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class Evaluation:
 def evaluate_bundle(bundle: Bundle, bursts: Sequence[Burst], backend: BackendName = "auto") -> Evaluation:
     species, training = bundle.species, Training.of(bundle.species, unpack(bundle.teaching_content()))
     visits = encode_bursts(bundle.model, without_boxes(bursts), backend)
-    if not any(visit.example for visit in visits):
+    if not any(visit.notes.usable for visit in visits):
         raise WildsignError("None of the photos can be read: check that they are whole JPEG or PNG files.")
     scorers = {**our_scorers(species), **fit_rivals(training)}
     ours = next(iter(scorers))
-    by_visit, by_photo = (judge_all(species, visits, scorers, each_photo) for each_photo in (False, True))
-    night = np.array([visit.infrared for visit in visits])
+    by_visit, by_photo = (judge_all(species, visits, scorers, each_crop) for each_crop in (False, True))
+    night = np.array([visit.notes.infrared for visit in visits])
     everything = np.ones(len(visits), bool)
 
     def overall(results: Results, chosen: Any) -> dict[str, Any]:
@@ -48,6 +48,7 @@ def evaluate_bundle(bundle: Bundle, bursts: Sequence[Burst], backend: BackendNam
         return {"count": int(chosen.sum()), **with_intervals(measure, results.visit, chosen)}
 
     figures = {
+        "promised_false_unknown_rate": species.rules.false_unknown_rate,
         "per_visit": overall(by_visit, everything),
         "per_photo": overall(by_photo, np.ones(len(by_photo.visit), bool)),
         "day": overall(by_visit, ~night),
@@ -72,24 +73,29 @@ def our_scorers(species: SpeciesSet) -> dict[str, Scorer]:
 
 
 def judge_all(
-    species: SpeciesSet, visits: Sequence[Encoded], scorers: dict[str, Scorer], each_photo: bool = False
+    species: SpeciesSet, visits: Sequence[Encoded], scorers: dict[str, Scorer], each_crop: bool = False
 ) -> Results:
-    rows: list[tuple[int, Appearance | None]] = []
-    for number, visit in enumerate(visits):
-        if visit.example is None:
-            rows.append((number, None))
-        else:
-            rows += [(number, seen) for seen in (visit.example.seen.photos() if each_photo else [visit.example.seen])]
-    features, logits = stacked(species, [seen for _, seen in rows if seen])
+    rows = [(number, one) for number, visit in enumerate(visits) for one in (_by_crop(visit) if each_crop else [visit])]
+    verdicts = [visit.verdict(lambda example: gravest(species, example.seen)) for _, visit in rows]
+    scored = [row for row, verdict in enumerate(verdicts) if verdict.score is not None]
     scores = {name: np.full(len(rows), np.nan) for name in scorers}
-    for name, scorer in scorers.items():
-        scores[name][[seen is not None for _, seen in rows]] = scorer(features, logits)
+    if scored:
+        features, logits = stacked(species, [example.seen for row in scored if (example := rows[row][1].example)])
+        for name, scorer in scorers.items():
+            scores[name][scored] = scorer(features, logits)
     return Results.of(
         [number for number, _ in rows],
-        [visits[number].burst[0].label or "" for number, _ in rows],
-        [species.judge(seen) if seen else Verdict("unusable") for _, seen in rows],
+        [visit.label for _, visit in rows],
+        verdicts,
         species.rules.names,
         scores,
+    )
+
+
+def _by_crop(visit: Encoded) -> list[Encoded]:
+    example = visit.example
+    return (
+        [replace(visit, example=replace(example, seen=seen)) for seen in example.seen.photos()] if example else [visit]
     )
 
 

@@ -14,6 +14,8 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestNeighbors
 
 from calibration.examples import Example
+from calibration.fitting import fit_species, fit_whitening
+from calibration.threshold import assign_folds
 from wildsign.agreement import Floats, softmax
 from wildsign.appearance import Appearance
 from wildsign.model import Features
@@ -30,6 +32,7 @@ class Training:
     logits: Features
     classes: NDArray[np.int_]
     head: Features
+    held_out_logits: Features  # from heads that were fitted without each row's visit
 
     @classmethod
     def of(cls, species: SpeciesSet, examples: Sequence[Example]) -> "Training":
@@ -41,12 +44,17 @@ class Training:
         if not len(head):  # ViM, NNGuide and SCALE need a linear head, so a user's own gets its nearest one
             linear = Ridge().fit(features, logits)
             head = np.column_stack([linear.coef_, linear.intercept_]).astype(np.float32)
-        return cls(features, logits, np.array([number for number, _ in photos]), head)
+        folds, _ = assign_folds(animals)
+        fold_of_row, held_out = np.repeat(folds, [len(one.seen.photos()) for one in animals]), logits.copy()
+        for fold in set(folds.tolist()):
+            rest = [one for one, other in zip(animals, folds, strict=True) if other != fold]
+            fit = fit_species(rest, names, species.rules.score, fit_whitening(rest))
+            held_out[fold_of_row == fold] = [fit.logits(photos[row][1]) for row in np.flatnonzero(fold_of_row == fold)]
+        return cls(features, logits, np.array([number for number, _ in photos]), head, held_out)
 
 
 def stacked(species: SpeciesSet, appearances: Sequence[Appearance]) -> tuple[Features, Features]:
-    features, logits = zip(*map(species.focused, appearances), strict=True)
-    return np.stack(features), np.stack(logits)
+    return np.stack([seen.features for seen in appearances]), np.stack([species.logits(seen) for seen in appearances])
 
 
 def fit_rivals(training: Training, vim_dimensions: int = VIM_DIMENSIONS) -> dict[str, Scorer]:
@@ -59,7 +67,10 @@ def fit_rivals(training: Training, vim_dimensions: int = VIM_DIMENSIONS) -> dict
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         temperature = detector.TemperatureScaling(None).fit_logits(logits, classes)
-        open_max = detector.OpenMax(None, alpha=min(10, logits.shape[1])).fit_logits(logits, classes)
+        # A head fits its own few visits so well that OpenMax would take every new one for an outlier.
+        held_out = torch.tensor(training.held_out_logits)
+        tail = int(np.clip(np.bincount(training.classes).min() // 10, 2, 25))  # the usual 25 can be a whole species
+        open_max = detector.OpenMax(None, tail, alpha=min(10, logits.shape[1])).fit_logits(held_out, classes)
         dimensions = min(vim_dimensions, min(features.shape) // 2)
         vim = detector.ViM(None, dimensions, weights, bias).fit_features(features, classes)
         guide = detector.NNGuide(torch.nn.Identity(), head, k=min(10, len(features))).fit_features(features, classes)
@@ -67,7 +78,7 @@ def fit_rivals(training: Training, vim_dimensions: int = VIM_DIMENSIONS) -> dict
 
     def familiarity(predict: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> Scorer:
         def score(features: Features, logits: Features) -> Floats:
-            with torch.no_grad():
+            with torch.no_grad(), np.errstate(over="ignore"):
                 strangeness = predict(torch.tensor(features), torch.tensor(logits)).double().numpy()
             return np.asarray(np.nan_to_num(-strangeness, posinf=1e300, neginf=-1e300))
 

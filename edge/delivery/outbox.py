@@ -37,7 +37,7 @@ class Priority(IntEnum):
     PICTURE = 5
 
 
-class Letter(NamedTuple):
+class Envelope(NamedTuple):
     kind: Kind
     id: str
     revision: int
@@ -69,25 +69,25 @@ class Outbox:
             for database in self._databases():
                 database.close()
 
-    def put(self, letters: Sequence[Letter]) -> None:
+    def put(self, envelopes: Sequence[Envelope]) -> None:
         with self._lock:
-            while not self._write(_PUT, letters):
+            while not self._write(_PUT, envelopes):
                 if not (self._disk and (self._make_room() or self.drop_pictures(1 << 20))):
                     break
             else:
                 return
-            text = [letter for letter in letters if letter.kind != "pictures"]
+            text = [envelope for envelope in envelopes if envelope.kind != "pictures"]
             if self.unsaved >= MAX_IN_MEMORY:
                 text = []
-            self.counters.update(f"dropped {letter.kind}" for letter in letters if letter not in text)
+            self.counters.update(f"dropped {envelope.kind}" for envelope in envelopes if envelope not in text)
             with self._memory:
                 self._memory.executemany(_PUT, text)
             self._count_unsaved()
 
-    def first(self, limit: int) -> list[Letter]:
+    def first(self, limit: int) -> list[Envelope]:
         """The most urgent, and of those the oldest."""
         rows = self._read("SELECT * FROM messages ORDER BY priority, rowid LIMIT ?", limit)
-        return sorted((Letter(*row) for row in rows), key=lambda letter: letter.priority)[:limit]
+        return sorted((Envelope(*row) for row in rows), key=lambda envelope: envelope.priority)[:limit]
 
     def settle(self, receipts: Iterable[Receipt]) -> None:
         """Forget what was acknowledged. A later revision that is waiting stays."""

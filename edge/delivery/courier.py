@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from edge.outbox import Letter, Outbox, Priority
+from edge.delivery.outbox import Envelope, Outbox, Priority
 from edge.settings import UnitSettings
 from wildsign.errors import WildsignError
 from wildsign.link import Link, back_off
@@ -148,29 +148,29 @@ class Courier:
         if now < self._paused_until or len(self._in_flight) > window // 2:
             return
         bytes_ahead, held = 0, set()
-        for letter in self._outbox.first(window + 3 * len(self._resting)):
-            receipt = letter.receipt
+        for envelope in self._outbox.first(window + 3 * len(self._resting)):
+            receipt = envelope.receipt
             # What belongs to an alert waits for it, so that no picture arrives beside an outdated verdict.
-            if receipt in self._in_flight or letter.id in held:
+            if receipt in self._in_flight or envelope.id in held:
                 continue
             if now < self._resting.get(receipt, (0, 0.0))[1]:
-                held.add(letter.id)
+                held.add(envelope.id)
                 continue
             # A picture travels alone, so that it can neither delay text nor take the link down with it.
-            is_picture = letter.priority >= Priority.UNKNOWN_PICTURE
+            is_picture = envelope.priority >= Priority.UNKNOWN_PICTURE
             if len(self._in_flight) >= (1 if is_picture else window):
                 return
-            if not self._spend(len(letter.payload), PICTURE_BUDGET_SHARE if is_picture else 1.0):
+            if not self._spend(len(envelope.payload), PICTURE_BUDGET_SHARE if is_picture else 1.0):
                 return
-            bytes_ahead += len(letter.payload)
-            self._publish(letter, now + PATIENCE_SECONDS + bytes_ahead / SLOW_BYTES_PER_SECOND)
+            bytes_ahead += len(envelope.payload)
+            self._publish(envelope, now + PATIENCE_SECONDS + bytes_ahead / SLOW_BYTES_PER_SECOND)
 
-    def _publish(self, letter: Letter, deadline: float) -> None:
-        levels = (letter.kind, letter.id) if letter.kind in ("pictures", "features") else (letter.kind,)
-        mqtt_id = self.link.publish(self._topic(*levels), letter.payload)
-        self._in_flight[letter.receipt] = deadline
+    def _publish(self, envelope: Envelope, deadline: float) -> None:
+        levels = (envelope.kind, envelope.id) if envelope.kind in ("pictures", "features") else (envelope.kind,)
+        mqtt_id = self.link.publish(self._topic(*levels), envelope.payload)
+        self._in_flight[envelope.receipt] = deadline
         if mqtt_id and self._settings.acknowledged_by == "broker":
-            self._by_mqtt_id[mqtt_id] = letter.receipt
+            self._by_mqtt_id[mqtt_id] = envelope.receipt
 
     def _spend(self, size: int, share: float) -> bool:
         """Count a message against today's budget, if it fits within that share of it."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from edge.backends import is_jetson
 from edge.clock import uptime
-from edge.motion import BLIND_RANGE
-from edge.sources import retrieve
-from edge.watcher import FRAME_SECONDS
+from edge.sources.stream import FRAME_SECONDS
+from edge.sources.video import retrieve
+from edge.vision.thumbnails import BLIND_RANGE
 from wildsign.errors import WildsignError
 from wildsign.images import Pixels
 from wildsign.link import back_off

@@ -1,0 +1,1 @@
+"""Cameras, videos and cards. Each gives episodes of timed frames."""

@@ -1,0 +1,139 @@
+"""Where each frame of an episode differs from its background."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from edge.vision.episode import Episode, Frame
+from edge.vision.light import is_glare, is_shadow
+from edge.vision.thumbnails import HEIGHT, WIDTH, Thumbnail, difference, level_of, within
+from wildsign.photos import Box
+from wildsign.pipeline import PipelineSettings
+
+BACKGROUND_FRAMES = 64
+_JOIN = np.ones((7, 7), np.uint8)
+
+
+class Region(NamedTuple):
+    box: Box
+    strength: float
+
+
+def regions_of(local: Thumbnail, settings: PipelineSettings, ignored: Thumbnail | float = 0.0) -> list[Region]:
+    """What differs in a `difference`, strongest first."""
+    floor = _floor(local, settings)
+    local = local * (local > ignored)
+    changed = local > max(floor, float(local.max()) / 4)
+    if not changed.any():
+        return []
+    _, patches, bounds, _ = cv2.connectedComponentsWithStats(cv2.dilate(changed.view(np.uint8), _JOIN))
+    strengths = np.bincount(np.asarray(patches, np.intp)[changed], local[changed])
+    boxes = bounds[:, :4] / (WIDTH, HEIGHT, WIDTH, HEIGHT)
+    strong = [patch for patch in np.argsort(-strengths) if strengths[patch] >= settings.least_strength]
+    return [Region(Box(*boxes[patch].tolist()), float(strengths[patch])) for patch in strong]
+
+
+def _floor(local: Thumbnail, settings: PipelineSettings) -> float:
+    return max(settings.least_difference, 4 * level_of(local))
+
+
+class Motion:
+    """The background is the median frame, so it needs no frame without the subject. Of two, it is the other."""
+
+    def __init__(self, episode: Episode, settings: PipelineSettings) -> None:
+        self._settings, self._frames = settings, episode.frames
+        self._sample = self._frames[:: len(self._frames) // (BACKGROUND_FRAMES + 1) + 1]
+        self._regions: dict[Frame, list[Region]] = {}
+        self._locals: dict[Frame, Thumbnail] = {}
+
+    @cached_property
+    def _median(self) -> Thumbnail:
+        levelled = [frame.thumbnail - np.float32(level_of(frame.thumbnail)) for frame in self._sample]
+        return np.asarray(np.median(levelled, axis=0), np.float32)
+
+    @cached_property
+    def _steps(self) -> list[Thumbnail]:
+        return [difference(before.thumbnail, after.thumbnail) for before, after in pairwise(self._frames)]
+
+    def _local(self, frame: Frame) -> Thumbnail:
+        if frame not in self._locals:
+            first, last = self._frames[0], self._frames[-1]
+            other = last if frame is first else first
+            self._locals[frame] = difference(
+                frame.thumbnail, other.thumbnail if len(self._frames) <= 2 else self._median
+            )
+        return self._locals[frame]
+
+    def regions(self, frame: Frame) -> list[Region]:
+        if frame not in self._regions:
+            self._regions[frame] = regions_of(self._local(frame), self._settings)
+        return self._regions[frame]
+
+    def strongest(self, frames: Sequence[Frame]) -> list[tuple[Frame, Box]]:
+        """The two strongest regions of each frame, strongest first."""
+        found = [(region, frame) for frame in frames for region in self.regions(frame)[:2]]
+        return [(frame, region.box) for region, frame in sorted(found, key=lambda pair: -pair[0].strength)]
+
+    def moved(self, frame: Frame, box: Box) -> bool:
+        """Whether something solid moved in this box."""
+        settings, regions, local = self._settings, self.regions(frame), self._local(frame)
+        changed = within(local, box) > _floor(local, settings)
+        if not regions or changed.mean() < settings.moved_share:
+            return False
+        # Sunlight creeps, and an animal comes between one frame and the next.
+        background = self.background_frame(frame, box)
+        first, last = sorted(map(self._frames.index, (frame, background)))
+        largest_step = np.max([within(step, box) for step in self._steps[first:last]], axis=0)
+        if (changed & (largest_step > settings.abrupt_share * within(local, box))).mean() < settings.moved_share:
+            return False
+        # Rain, snow, a web or a gale touches every box.
+        sprawling = regions[0].box.area > max(settings.largest_faint, 3 * box.area)
+        stands_out = regions[0].box.overlap(box) > 0.5 and regions[0].strength > sum(
+            one.strength for one in regions[1:]
+        )
+        if sprawling or (len(regions) > settings.most_regions and not stands_out):
+            return False
+        return not is_shadow(frame, background, box, settings)
+
+    def is_glare(self, frame: Frame, box: Box) -> bool:
+        """Whether what moved here is something just before the lamp, or in one of two frames its absence."""
+        for place in (region.box for region in self.regions(frame) if region.box.overlap(box) > 0.25):
+            background = self.background_frame(frame, place)
+            if is_glare(frame, background, place, self._settings):
+                return True
+            if len(self._frames) == 2 and is_glare(background, frame, place, self._settings):
+                return True
+        return False
+
+    def is_disturbed(self, frame: Frame, subject: Box | None = None) -> bool:
+        """Whether what moved most in this frame is glare, or covers much of it and is not the `subject`."""
+        if not (regions := self.regions(frame)):
+            return False
+        box = regions[0].box
+        is_subject = subject is not None and subject.iou(box) > 0.5
+        return (box.area > self._settings.largest_faint and not is_subject) or self.is_glare(frame, box)
+
+    def same_light(self, frame: Frame, other: Frame) -> bool:
+        """Whether most of the scene looks the same in both."""
+        return level_of(difference(frame.thumbnail, other.thumbnail)) < self._settings.least_difference
+
+    def background_frame(self, frame: Frame, box: Box) -> Frame:
+        """The other frame in which this place is most as usual."""
+        others = (other for other in self._sample if other is not frame)
+        return min(others, key=lambda other: within(self._local(other), box).sum())
+
+    def pick(self) -> list[Frame]:
+        """The frames to examine: the first, the last, and the liveliest of each equal run between."""
+        frames, most = self._frames, self._settings.max_frames
+        if len(frames) <= most:
+            return list(frames)
+
+        def liveliness(index: int) -> float:
+            return sum(region.strength for region in self.regions(frames[index]))
+
+        runs = np.array_split(np.arange(1, len(frames) - 1), most - 2)
+        return [frames[0], *(frames[max(run, key=liveliness)] for run in runs), frames[-1]]

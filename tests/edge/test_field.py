@@ -1,0 +1,154 @@
+"""Real photos and video, mostly from cameras that the bundle never saw."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from edge.sources.card import judge_burst
+from edge.sources.video import Watcher, video_frames, video_visits
+from tests.support.nuisances import NUISANCES
+from wildsign.images import read_image
+from wildsign.labels import NOT_SPECIES
+from wildsign.listings import read_labelled
+from wildsign.photos import Photo
+
+
+@pytest.fixture
+def nacti(data):
+    def frames(species, first, count=1):
+        return [read_image(data / f"nacti/images/{species}/CA-01_{first + n:07}.jpg", 256) for n in range(count)]
+
+    return frames
+
+
+@pytest.fixture
+def burst_of(tmp_path):
+    def save(frames):
+        paths = [tmp_path / f"{len([*tmp_path.iterdir()]) + number}.jpg" for number in range(len(frames))]
+        for path, frame in zip(paths, frames, strict=True):
+            Image.fromarray(frame).save(path, quality=95)
+        return tuple(Photo(path, path.name) for path in paths)
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def other_sites(data):
+    return read_labelled(data / "other-sites" / "labels.csv")
+
+
+def words(visits):
+    return [visit.verdict.species or visit.verdict.outcome for visit in visits]
+
+
+def kind_of(label):
+    return label if label in NOT_SPECIES else "animal"
+
+
+def with_noise(frame, count):
+    """As a camera shoots something that keeps still."""
+    random = np.random.default_rng(0)
+    return [np.clip(frame + random.normal(0, 2, frame.shape), 0, 255).astype(np.uint8) for _ in range(count)]
+
+
+def play(recogniser, frames, live=False):
+    """Each frame is shown for a second."""
+    watcher = Watcher(recogniser, live)
+    heard = [one for tick in range(5 * len(frames)) for one in watcher.see(frames[tick // 5], tick / 5)]
+    return list({visit.id: visit for visit in [*heard, *watcher.interrupt()]}.values())
+
+
+def test_single_photos_from_other_cameras(real_recogniser, other_sites):
+    told = Counter(
+        (kind_of(burst[0].label), *map(kind_of, words(judge_burst(real_recogniser, burst)))) for burst in other_sites
+    )
+    assert told["empty", "empty"] >= 18
+    assert told["animal", "animal"] >= 29
+    assert told["person", "person"] + told["vehicle", "vehicle"] >= 11
+
+
+def test_hikers_in_every_shot_are_people_and_their_picture_may_not_leave(real_recogniser, data, burst_of):
+    frames = [frame for _, frame in video_frames(data / "video" / "walkers.avi", interval=10)]
+    for shots in (frames[:2], frames[3:6]):
+        visits = judge_burst(real_recogniser, burst_of(shots))
+        assert sorted(words(visits)) == ["person", "vehicle"]
+        assert max(visit.count for visit in visits) >= 3
+        assert not any(visit.nobody for visit in visits)
+
+
+@pytest.mark.parametrize("label", ["vehicle", "dog"])
+def test_a_subject_that_keeps_still_is_announced_once_and_hides_nothing(real_recogniser, other_sites, burst_of, label):
+    photos = [burst for burst in other_sites if burst[0].label == label]
+    surest = max(photos, key=lambda burst: max(judge_burst(real_recogniser, burst)[0].boxes.values(), default=0))
+    frames = with_noise(read_image(surest[0].path, 480), 5)
+    first, later = burst_of(frames[:3]), burst_of(frames[3:])
+    assert [*map(kind_of, words(judge_burst(real_recogniser, first)))] == [kind_of(label)]
+    assert words(judge_burst(real_recogniser, later, before=first)) == ["empty"]
+    elsewhere = next(burst for burst in photos if burst is not surest)
+    assert words(judge_burst(real_recogniser, later, before=elsewhere)) != ["empty"]
+
+
+def test_each_kind_in_a_burst_is_a_visit_with_its_own_photos(real_recogniser, nacti, burst_of):
+    burst = burst_of([*nacti("wild_pig", 6818, 2), *nacti("fox", 7080)])
+    visits = judge_burst(real_recogniser, burst)
+    assert words(visits) == ["unknown", "unknown"]
+    assert [len(visit.files) for visit in visits] == [2, 1]
+
+
+def test_a_dog_and_then_people_are_both_reported(real_recogniser, other_sites, data, burst_of):
+    dog = next(Image.open(burst[0].path) for burst in other_sites if burst[0].label == "dog")
+    _, people = next(video_frames(data / "video" / "walkers.avi"))
+    visits = judge_burst(real_recogniser, burst_of([np.asarray(dog.resize(people.shape[1::-1])), people]))
+    assert sorted(map(kind_of, words(visits))) == ["animal", "person", "vehicle"]
+    assert not any(visit.nobody for visit in visits)
+
+
+def test_a_second_animal_three_seconds_behind_the_first_on_live_video(real_recogniser, nacti):
+    skunk, pig = nacti("striped_skunk", 6705, 5), nacti("wild_pig", 6817, 3)
+    ground = np.median(skunk, axis=0).astype(np.uint8)
+    frames = [*[ground] * 6, *skunk[:3], *[ground] * 3, *pig, *[ground] * 6]
+    assert words(play(real_recogniser, frames, live=True)) == ["striped_skunk", "unknown"]
+
+
+def test_bursts_played_as_clips_that_begin_with_the_animal_in_view(real_recogniser, trial):
+    bursts = [burst[:4] for burst in read_labelled(trial / "test.csv") if burst[0].label != "empty" and len(burst) > 2][
+        ::2
+    ]
+    as_photos = [words(judge_burst(real_recogniser, burst)) for burst in bursts]
+    as_clips = [
+        words(play(real_recogniser, [read_image(one.path, 256) for one in burst])) or ["empty"] for burst in bursts
+    ]
+    assert len(bursts) >= 12
+    assert sum(photos != clip for photos, clip in zip(as_photos, as_clips, strict=True)) <= 1
+
+
+@pytest.mark.parametrize("nuisance", NUISANCES)
+def test_what_the_lamp_lights_up_before_the_lens_is_nothing(real_recogniser, nacti, data, burst_of, nuisance):
+    scenes = np.median(nacti("striped_skunk", 6705, 5), axis=0), read_image(data / "odd-files/reconyx-hc500.jpg", 480)
+    for seed, scene in enumerate(scenes):
+        frames = [*nuisance(with_noise(scene, 3), np.random.default_rng(seed))]
+        assert words(judge_burst(real_recogniser, burst_of(frames))) == ["empty"]
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds", "least", "most"),
+    [
+        ("chimp.mp4", ["animal"], 4, 8),
+        ("otter-4k.mp4", ["animal"], 1, 1),
+        ("EK000018.AVI", [], 0, 0),
+        ("PICT0074.ASF", [], 0, 0),
+    ],
+)
+def test_real_clips(real_recogniser, data, name, kinds, least, most):
+    visits = {visit.id: visit for visit in video_visits(real_recogniser, data / "video" / name)}.values()
+    assert [*map(kind_of, words(visits))] == kinds
+    assert least <= sum(visit.count for visit in visits) <= most
+
+
+def test_walkers_past_parked_vans_are_one_visit_of_each(real_recogniser, data):
+    heard = video_visits(real_recogniser, data / "video" / "walkers.avi", lambda seconds, _: seconds < 30)
+    visits = sorted({visit.id: visit for visit in heard}.values(), key=lambda visit: visit.verdict.outcome)
+    assert words(visits) == ["person", "vehicle"]
+    assert 4 <= visits[0].count <= 12
