@@ -1,7 +1,7 @@
 """How `calibrate` scales, with a tiny seeded encoder that leaves our own time and memory in view.
 
 python -m benchmarks.calibrating                   10,000 and 100,000 single photos
-python -m benchmarks.calibrating PHOTOS ENCODER    a first run on real photos, beside encoding them alone
+python -m benchmarks.calibrating PHOTOS ENCODER    a first run on real photos, beside both networks on every photo
 """
 
 import os
@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from edge.bursts import in_parallel
 from PIL import Image
 
 from benchmarks.measuring import peak_and_seconds
-from edge.backends.base import LastLayer
-from edge.backends.cpu import CpuBackend
+from edge.sources.card import in_parallel
+from edge.vision.crops import resized
+from edge.vision.detector import detect
+from edge.vision.recogniser import Recogniser
 from export import export_model
 from tests.support.processes import WILDSIGN
 from wildsign.bundle import load_bundle
@@ -45,22 +46,24 @@ def scaling(scratch):
             pixels[..., number % 3] += 100
             (folder := scratch / str(count) / CLASSES[number % 3]).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).resize((64, 48)).save(folder / f"{number}.jpg")
-        peak, seconds = calibrate(scratch, scratch / str(count), "--model", scratch / "tiny.onnx")
+        peak, seconds = calibrate(scratch, scratch / str(count), "--model", scratch / "tiny.onnx", "--detector", "none")
         print(f"{count} photos: {seconds:.0f} s, {peak:.0f} MB", flush=True)
 
 
 def first_run(scratch, photos, encoder):
     first, second = (calibrate(scratch, photos, "--encoder", encoder)[1] for _ in range(2))
     model = load_bundle(scratch / "bundle").model
-    backend, layer = CpuBackend(model, "int8", True), LastLayer.padded(np.zeros((0, model.width + 1), np.float32))
+    recogniser = Recogniser(model, None, "cpu", many_visits=True)
 
-    def encode(photo):
-        backend.run(np.asarray(Image.fromarray(read_image(photo.path, model.size)).resize((model.size,) * 2)), layer)
+    def both(photo):
+        pixels = read_image(photo.path, model.size)
+        detect(recogniser.detector, model.settings.detector, pixels)
+        recogniser.encode(resized(pixels, model.size, model.size))
 
-    began = time.perf_counter()
-    list(in_parallel(encode, [photo for burst in read_labelled(Path(photos)) for photo in burst], backend.workers))
+    began, photos = time.perf_counter(), [photo for burst in read_labelled(Path(photos)) for photo in burst]
+    list(in_parallel(both, photos, recogniser.encoder.workers))
     bare = time.perf_counter() - began
-    print(f"First run: {first:.0f} s, {first / bare:.2f} times decoding and encoding. Second: {second:.1f} s.")
+    print(f"First run: {first:.0f} s, {first / bare:.2f} times both networks on every photo. Second: {second:.1f} s.")
 
 
 if __name__ == "__main__":

@@ -9,13 +9,18 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.accuracy import encode, encode_set, fit
+import numpy as np
+
+from benchmarks.accuracy import SETS, encode, encode_set, fit, trial_splits
 from calibration.commands import DEFAULT_ENCODER
 from edge.sources.card import in_parallel, judge_burst
-from edge.sources.video import video_visits
 from edge.vision.recogniser import Recogniser
+from wildsign.appearance import Appearance, Crops
+from wildsign.kinds import tell_apart
 from wildsign.labels import NOT_SPECIES
-from wildsign.listings import read_labelled
+from wildsign.listings import read_labelled, read_unlabelled
+
+CROP_FIELDS = "features", "weights", "cut_off"
 
 
 def kind_of(label):
@@ -40,12 +45,25 @@ def missed(model, data):
 
 
 def videos(recogniser, data):
-    def told(path):
-        visits = {visit.id: visit for visit in video_visits(recogniser, path)}.values()
-        return path.name, [f"{one.count} {kind_of(one.verdict.outcome)} from {one.start:.0f} s" for one in visits]
+    for path in sorted((data / "video").iterdir()):
+        visits = judge_burst(recogniser, next(read_unlabelled(path)))
+        print(f"{path.name}: " + ", ".join(f"{one.count} {kind_of(one.verdict.outcome)}" for one in visits))
 
-    for name, visits in in_parallel(told, sorted((data / "video").iterdir()), recogniser.encoder.workers):
-        print(f"{name}: {', '.join(visits) or 'nothing'}")
+
+def two_kinds(species, visits):
+    """One visit's first four crops and another's first two, as if they were one episode."""
+    animals, random, told = (
+        [one.example for one in visits if one.example and one.label != "empty"],
+        np.random.default_rng(0),
+        [],
+    )
+    for first, second in (random.choice(animals, 2) for _ in range(500)):
+        if first.label != second.label:
+            parts = first.seen.crops, second.seen.crops
+            crops = (np.concatenate([getattr(parts[0], name)[:4], getattr(parts[1], name)[:2]]) for name in CROP_FIELDS)
+            told.append(len(tell_apart(species, Appearance.of(Crops(*crops)))) > 1)
+    split = sum(len(tell_apart(species, one.seen)) > 1 for one in animals)
+    return f"{np.mean(told):.0%} of pairs of species are told apart, and {split} of {len(animals)} visits are split"
 
 
 if __name__ == "__main__":
@@ -59,3 +77,8 @@ if __name__ == "__main__":
     other_sites(recogniser, options.data)
     videos(recogniser, options.data)
     missed(model, options.data)
+    for name in SETS:
+        model, visits = encode_set(options.data / name, options.encoder)
+        train, test = next(trial_splits(options.data / name, visits, True))
+        species = fit(model, [visits[key] for key in train])[1].species
+        print(f"{name}, the first trial's test visits: {two_kinds(species, [visits[key] for key in test])}")

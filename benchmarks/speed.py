@@ -14,17 +14,18 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from edge.bursts import judge_burst
-from edge.scene import Scene
 from PIL import Image
 
 from benchmarks.measuring import peak_and_seconds
-from edge.doctor import latency_of
-from edge.sources import photo_visits, video_visits
+from edge.doctor import speeds_of
+from edge.sources.card import in_parallel, judge_burst
+from edge.sources.stream import Stream
 from edge.vision.recogniser import Recogniser
 from tests.support.films import Film
 from tests.support.processes import WILDSIGN
@@ -53,6 +54,7 @@ def singles(photos, folder, size):
     folder.mkdir()
     for number, path in zip(range(COUNT), itertools.cycle(sorted(photos.glob("*.jpg")))):
         Image.open(path).resize(size).save(folder / f"{number}.jpg", quality=90)
+        os.utime(folder / f"{number}.jpg", (1e9, 1e9))
     return folder
 
 
@@ -64,7 +66,7 @@ def export_for_peer(bundle, folder):
 
     folder.mkdir(parents=True)
     names = bundle.species.rules.names
-    model = timm.create_model(bundle.model.encoder, pretrained=True, img_size=224, num_classes=len(names)).eval()
+    model = timm.create_model(bundle.model.name, pretrained=True, img_size=224, num_classes=len(names)).eval()
     torch.onnx.export(
         model, torch.zeros(1, 3, 224, 224), folder / "model.onnx", dynamo=False, opset_version=17, input_names=["x"]
     )
@@ -74,13 +76,17 @@ def export_for_peer(bundle, folder):
     return statistics.median(timed(lambda: session.run(None, feed)) for _ in range(9))
 
 
+def judge_all(recogniser, source):
+    return list(in_parallel(partial(judge_burst, recogniser), read_unlabelled(source), recogniser.encoder.workers))
+
+
 def compare(bundle, folder, peer):
-    bursts = read_unlabelled(folder)
+    bursts = list(read_unlabelled(folder))
     with closing(Recogniser(bundle.model, bundle.species, many_visits=True)) as recogniser:
-        many = timed(lambda: sum(1 for _ in photo_visits(recogniser, read_unlabelled(folder)))) / COUNT
+        many = timed(lambda: judge_all(recogniser, folder)) / COUNT
     with closing(Recogniser(bundle.model, bundle.species)) as recogniser:
         one = statistics.median(timed(lambda burst=burst: judge_burst(recogniser, burst)) for burst in bursts[:12])
-        line = f"{folder.name}, {recogniser.backend.name}: engine {latency_of(recogniser):.1f} ms"
+        line = f"{folder.name}, {speeds_of(recogniser)}"
     line += f", whole pipeline {1000 * one:.1f} ms alone and {1000 * many:.1f} ms in a folder"
     if peer:
         env = {**os.environ, "SPARROW_ENGINE_MODEL_DIR": str(folder.parent / "models"), "SPARROW_ENGINE_DEVICE": "cpu"}
@@ -89,6 +95,12 @@ def compare(bundle, folder, peer):
         line += f"; sparrow-engine {1000 * their_one:.0f} and {1000 * their_many:.0f} ms"
         line += f"; ratios {their_one / one:.2f} and {their_many / many:.2f}"
     print(line, flush=True)
+
+
+def as_crops(bundle):
+    """As with `--detector none`, which is the work that the peer is given."""
+    settings = bundle.model.settings.model_copy(update={"detector": None})
+    return replace(bundle, model=replace(bundle.model, detector=None, settings=settings))
 
 
 def on_video(bundle, photos, scratch):
@@ -106,19 +118,14 @@ def on_video(bundle, photos, scratch):
     with closing(Recogniser(bundle.model, bundle.species)) as recogniser:
         steps = cv2.VideoCapture.grab, lambda capture: capture.read()[0]
         grabbing, reading = (timed(lambda step=step: decode(step), time.process_time) for step in steps)
-        ours = timed(lambda: list(video_visits(recogniser, video)), time.process_time)
+        ours = timed(lambda: judge_all(recogniser, video), time.process_time)
         print(
-            f"Quiet 1080p at 25 fps: {recogniser.passes} encoder passes; CPU {ours / reading:.2f} times that of "
+            f"Quiet 1080p at 25 fps: {recogniser.detector.passes} detector passes; CPU {ours / reading:.2f} times that of "
             f"decoding to frames, {ours / grabbing:.2f} times that of decoding without colour conversion"
         )
-        scene, frame, gate, rest = Scene(frames[0], 0), film.frame(("deer", 800, 500, 1.0))[0], [], []
-        for tick in range(1, 30):
-            gate.append(timed(lambda tick=tick: scene.see(frames[tick % 4], tick / 5)))
-        change = scene.see(frame, 6)
-        for _ in range(30):
-            whole = timed(lambda: recogniser.species.judge(recogniser.appearance([recogniser.look(frame, change)])))
-            rest.append(whole - recogniser.latency)
-        print(f"1080p: motion gate {1000 * np.median(gate):.2f} ms, crop to verdict {1000 * np.median(rest):.2f} ms")
+        stream = Stream(recogniser.settings)
+        gate = [timed(lambda tick=tick: list(stream.see(frames[tick % 4], tick / 5))) for tick in range(60)]
+        print(f"1080p: motion gate {1000 * np.median(gate[30:]):.2f} ms")
 
 
 def main():
@@ -135,7 +142,9 @@ def main():
                 f"The bare FP32 model on ONNX Runtime: {1000 * export_for_peer(bundle, scratch / 'models/same'):.0f} ms"
             )
         for megapixels, size in SIZES.items():
-            compare(bundle, singles(options.photos, scratch / f"{megapixels} MP", size), options.peer)
+            compare(as_crops(bundle), singles(options.photos, scratch / f"{megapixels} MP", size), options.peer)
+        print("With the detector:")
+        compare(bundle, scratch / "3 MP", None)
         on_video(bundle, options.photos, scratch)
         commands = {
             "--help": ["--help"],

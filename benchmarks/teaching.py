@@ -18,6 +18,7 @@ from benchmarks.accuracy import encode, encode_set, fit
 from calibration.commands import DEFAULT_ENCODER
 from calibration.examples import Example, pack
 from calibration.teaching import teach
+from calibration.threshold import gravest
 from station.lessons import group_alike
 from wildsign.appearance import Appearance
 from wildsign.species import as_update
@@ -25,8 +26,13 @@ from wildsign.species import as_update
 PLANS = {"nacti": (9, 5), "missouri": (5, 3)}  # the visits that a species needs, and how many of them teach
 
 
+def called(species, visit):
+    verdict = visit.verdict(lambda example: gravest(species, example.seen))
+    return verdict.species or verdict.outcome
+
+
 def named_rightly(species, visits):
-    return [species.judge(visit.example.seen).species == visit.label for visit in visits]
+    return [called(species, visit) == visit.label for visit in visits]
 
 
 def in_order(visits):
@@ -46,7 +52,7 @@ def taught_with(lesson, model, old):
     """The station has only each visit's mean features, in FP16."""
     bundle = SimpleNamespace(model=model, species=old.species, teaching_content=lambda: pack(old.examples))
     sent = [visit.example.seen.features.astype(np.float16).astype(np.float32) for visit in lesson]
-    new = [Example(lesson[0].label, Appearance(features, cropped=True)) for features in sent]
+    new = [Example(lesson[0].label, Appearance(features)) for features in sent]
     return teach(bundle, new)[0].species
 
 
@@ -65,7 +71,7 @@ def run(name, model, visits):
         test = [visit for group in others for visit in group[len(early(group)) :]]
         frozen, old = fit(model, [visit for group in others for visit in early(group)] + empties)
         # Only a visit that raised an alert reaches the station.
-        alerts = [visit for visit in species[stranger] if old.species.judge(visit.example.seen).outcome != "empty"]
+        alerts = [visit for visit in species[stranger] if visit.example]
         began = time.perf_counter()
         taught = taught_with(alerts[:count], frozen, old)
         seconds.append(time.perf_counter() - began)
@@ -89,13 +95,13 @@ def inner(model, visits):
     encoded = {visit.burst: visit for visit in encode(model, [piece for some in pieces.values() for piece in some])}
 
     def pieces_of(*left_out):
-        return [encoded[piece] for visit in left_out for piece in pieces[visit.burst] if encoded[piece].example]
+        return [encoded[piece] for visit in left_out for piece in pieces[visit.burst]]
 
     new, before, after = [], [], []
     for (stranger, lesson), turn in product(species.items(), range(count)):
         others = [group for label, group in species.items() if label != stranger]
         frozen, old = fit(model, [one for group in others for one in early(group) if one is not group[turn]] + empties)
-        taught = taught_with(lesson[:turn] + lesson[turn + 1 : count], frozen, old)
+        taught = taught_with([one for one in lesson[:turn] + lesson[turn + 1 : count] if one.example], frozen, old)
         test = pieces_of(*(group[turn] for group in others))
         new += named_rightly(taught, pieces_of(lesson[turn]))
         before += named_rightly(old.species, test)
@@ -110,7 +116,7 @@ def purity(name, model, visits):
     for known in (species[::2], species[1::2]):
         fitted = fit(model, [visit for visit in visits.values() if visit.label in (*known, "empty")])[1].species
         strangers = [visit for visit in visits.values() if visit.label not in (*known, "empty")]
-        strangers = [visit for visit in strangers if fitted.judge(visit.example.seen).outcome == "unknown"]
+        strangers = [visit for visit in strangers if called(fitted, visit) == "unknown"]
         groups = group_alike(fitted, np.array([visit.example.seen.features for visit in strangers]))
         pairs = Counter(zip(groups, (visit.label for visit in strangers), strict=True))
         pure += sum(max(count for (g, _), count in pairs.items() if g == group) for group in set(groups))

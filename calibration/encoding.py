@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import logging
 import os
 import threading
 import zlib
@@ -17,12 +18,13 @@ from rich.progress import track
 
 from calibration.examples import Example, pack, unpack
 from edge.backends import BackendName
-from edge.sources.card import in_parallel, read_episode
+from edge.sources.card import Reading, in_parallel
 from edge.vision.finding import Detection, find
 from edge.vision.recogniser import Recogniser
 from edge.vision.tracks import appearance_of, choose_crops
 from wildsign.images import DamagedPhotoError, is_infrared, without_colour
 from wildsign.labels import NOT_SPECIES
+from wildsign.listings.account import Account
 from wildsign.model import Model
 from wildsign.photos import Box, Burst
 from wildsign.species import Verdict
@@ -31,6 +33,8 @@ from wildsign.storage import cache_folder, open_database
 PIPELINE_VERSION = 3  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
 COLOUR_VISITS = 128  # each costs one more pass of the encoder
 _SCHEMA = "CREATE TABLE visits (key BLOB PRIMARY KEY, example BLOB, notes TEXT)"
+
+log = logging.getLogger(__name__)
 
 
 class Notes(BaseModel, frozen=True):
@@ -42,6 +46,7 @@ class Notes(BaseModel, frozen=True):
     nobody: bool = False
     missed: bool = True  # a unit would find no animal, though the user's boxes may still give an example
     best: int = 0  # the photo that shows the animal best, and where
+    seconds: float = 0  # into it, if it is a clip
     box: Box | None = None
     infrared: bool = False
 
@@ -91,7 +96,7 @@ def encode_with(recogniser: Recogniser, bursts: Sequence[Burst], in_grey: Collec
         cache.execute("PRAGMA synchronous = NORMAL")
 
         def cached(burst: Burst) -> Encoded:
-            files = [(photo.path.resolve(), photo.box, photo.time, *_fingerprint(photo.path)) for photo in burst]
+            files = [(photo.path.resolve(), photo.box, *_fingerprint(photo.path)) for photo in burst]
             greyed = burst in in_grey
             key = hashlib.sha256(ascii((pipeline, greyed, files)).encode()).digest()
             with lock:
@@ -107,7 +112,12 @@ def encode_with(recogniser: Recogniser, bursts: Sequence[Burst], in_grey: Collec
 
         console = Console(stderr=True)
         results = in_parallel(cached, bursts, recogniser.encoder.workers)
-        return list(track(results, "Looking at visits", len(bursts), console=console, refresh_per_second=2))
+        encoded = list(track(results, "Looking at visits", len(bursts), console=console, refresh_per_second=2))
+    account = Account()
+    for visit in encoded:
+        account.add(visit.burst, visit.damaged)
+    log.info("%s", account)
+    return encoded
 
 
 def _fingerprint(path: Path) -> tuple[int, ...]:
@@ -126,28 +136,30 @@ def _encode(recogniser: Recogniser, burst: Burst, greyed: bool) -> tuple[Example
 
 
 def _look_at(recogniser: Recogniser, burst: Burst, greyed: bool) -> tuple[Example | None, Notes]:
-    episode, causes = read_episode(burst)
-    places = {photo.name: index for index, photo in enumerate(burst)}
-    damaged = {places[name]: cause for name, cause in causes.items()}
-    if not episode.frames:
+    reading, places = Reading(burst, recogniser.settings), {photo.name: index for index, photo in enumerate(burst)}
+    first, found, others, nobody = None, list[Detection](), set(), True
+    for episode in reading.episodes():
+        findings = find(recogniser, episode)
+        first, nobody = first or episode, nobody and findings.nobody
+        others |= {one.kind for one in findings.detections if one.kind != "animal"}
+        # As on a unit, the first episode that shows the animal decides.
+        found = found or [one for one in findings.detections if one.kind == "animal"]
+    damaged = {places[name]: cause for name, cause in reading.damaged.items()}
+    if first is None:
         return None, Notes(damaged=damaged)
 
-    findings = find(recogniser, episode)
-    found = [one for one in findings.detections if one.kind == "animal"]
-    boxed = [
-        Detection(frame, box, "animal", 1, False, "boxed")
-        for frame in episode.frames
-        if (box := burst[places[frame.name]].box)
-    ]
+    boxes = ((frame, burst[places[frame.name]].box) for frame in first.frames)
+    boxed = [Detection(frame, box, "animal", 1, False, "boxed") for frame, box in boxes if box]
     chosen = choose_crops(recogniser, found or boxed) if found or boxed else []
-    best = chosen[0].frame if chosen else episode.frames[0]
+    best = chosen[0].frame if chosen else first.frames[0]
     notes = Notes(
         damaged=damaged,
         usable=True,
-        others=sorted({one.kind for one in findings.detections if one.kind != "animal"}),
-        nobody=findings.nobody,
+        others=sorted(others),
+        nobody=nobody,
         missed=not found,
         best=places[best.name],
+        seconds=best.time - reading.starts[best.name],
         box=chosen[0].box if chosen else None,
         infrared=is_infrared(best.pixels()),
     )

@@ -8,6 +8,7 @@ from calibration.audit import THIN_VISITS, Audit
 from calibration.calibrate import Report
 from calibration.teaching import Effect
 from calibration.threshold import LEAST_VISITS, estimate_catch_rate
+from wildsign.errors import printable
 from wildsign.labels import EMPTY
 from wildsign.terminal import plain_console, table_of
 
@@ -73,7 +74,7 @@ def print_audit(audit: Audit) -> None:
     }
     for title, lines in sections.items():
         if lines:
-            console.print("\n  ".join([f"{title}:", *lines]) + "\n")
+            console.print("\n  ".join([f"{title}:", *map(printable, lines)]) + "\n")
 
 
 def print_effects(effects: Sequence[Effect]) -> None:

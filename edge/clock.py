@@ -36,10 +36,12 @@ class Clock:
         wall = datetime.fromtimestamp(time.time(), ZoneInfo("UTC")) - timedelta(seconds=now - moment)
         return Stamp(time=wall.astimezone(self._zone), boot=boot_id(), uptime=round(max(moment, 0), 1))
 
-    def stamp_photo(self, taken: datetime | None) -> Stamp:
+    def stamp_photo(self, taken: datetime | None, by_file: bool = False) -> Stamp:
         """A trail camera has its own clock, about which this board's uptime says nothing."""
         if taken is None or not 1900 < taken.year < 3000:
-            return self.stamp()
+            taken = datetime.fromtimestamp(0, ZoneInfo("UTC"))  # which the station knows for no time at all
         if taken.tzinfo is None:
             taken = taken.replace(tzinfo=self._zone) if self._zone else taken.astimezone()
+        elif by_file:
+            taken = taken.astimezone(self._zone)
         return Stamp(time=taken, boot=None, uptime=None)

@@ -4,6 +4,7 @@ import statistics
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,14 +17,14 @@ from edge.backends import is_jetson
 from edge.clock import Clock
 from edge.settings import UnitSettings
 from edge.sources.camera import STALL_SECONDS, Camera, is_live
-from edge.sources.video import video_frames
+from edge.sources.card import first_frame
 from edge.vision.recogniser import Recogniser
 from edge.vision.thumbnails import is_blind, thumbnail_of
 from wildsign.bundle import load_bundle
 from wildsign.errors import WildsignError
-from wildsign.images import DamagedPhotoError, Pixels, read_image, to_jpeg
+from wildsign.images import DamagedPhotoError, Pixels, to_jpeg
 from wildsign.link import CONNECT_SECONDS, Link
-from wildsign.listings import is_listing, read_unlabelled
+from wildsign.listings import read_unlabelled
 from wildsign.messages import PLAUSIBLE_SINCE, Acks, Alert, decode, topic
 from wildsign.storage import write_atomically
 
@@ -90,9 +91,8 @@ def _one_frame(settings: UnitSettings) -> Pixels:
         if newest is None:
             raise WildsignError(f"{fault} Check its cable, address and password, and stop the service if it holds it.")
         return newest[1]
-    if is_listing(path) or not path.exists():
-        return read_image(read_unlabelled(path)[-1][-1].path, 1080)
-    return next(video_frames(path))[1]
+    (latest,) = deque(read_unlabelled(path), maxlen=1)
+    return first_frame(latest[-1])
 
 
 def _bundle(settings: UnitSettings) -> str:

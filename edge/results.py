@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from edge.vision.visits import Visit
+from wildsign.errors import printable
 from wildsign.spreadsheet import SafeWriter
 
 _CATEGORIES = {"known": "1", "unknown": "1", "person": "2", "vehicle": "3"}
@@ -23,7 +24,7 @@ def write_lines(visits: Iterable[Visit], out: TextIO) -> None:
         where = visit.files[0] + (f" and {len(visit.files) - 1} more" if len(visit.files) > 1 else "")
         where += "" if visit.start is None else f" at {visit.start:.1f} s"
         causes = "".join(f"; {name}: {cause}" for name, cause in visit.damaged.items())
-        print(f"{where}: {text}{causes}", file=out, flush=True)
+        print(printable(f"{where}: {text}{causes}"), file=out, flush=True)
 
 
 def write_json_lines(visits: Iterable[Visit], out: TextIO) -> None:
@@ -40,7 +41,11 @@ def write_csv(visits: Iterable[Visit], out: TextIO) -> None:
     for number, visit in enumerate(visits, 1):
         verdict = visit.verdict
         for name in visit.files:
-            start = visit.time.isoformat() if visit.time else visit.start
+            start = (
+                visit.time.isoformat()
+                if visit.time and (visit.start is None or not visit.timed_by_file)
+                else visit.start
+            )
             result = [verdict.outcome, verdict.species, verdict.nearest, verdict.score, verdict.typicality]
             if name in visit.damaged:
                 result = ["unusable", None, None, None, None]

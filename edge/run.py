@@ -1,14 +1,12 @@
-"""The unit's loops: a live camera, a video, photos, and one wake of the low-power mode."""
+"""The unit's loops: a live camera, files, and one wake of the low-power mode."""
 
 import logging
 import math
-import sqlite3
 import threading
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,72 +14,81 @@ from edge.clock import uptime
 from edge.delivery.updates import Updates
 from edge.settings import UnitSettings
 from edge.sources.camera import Camera, is_live
-from edge.sources.card import BLIND, in_parallel, judge_burst
-from edge.sources.intake import Intake, by_camera
-from edge.sources.video import Watcher, video_visits
+from edge.sources.live import Watcher
+from edge.trail.cameras import health_of
+from edge.trail.cards import Cards
+from edge.trail.ledger import Ledger
 from edge.unit import Unit
 from edge.vision.recogniser import Recogniser
 from edge.vision.visits import Visit
 from wildsign.bundle import load_bundle
-from wildsign.errors import WildsignError
-from wildsign.listings import is_listing, read_unlabelled
-from wildsign.messages import PLAUSIBLE_SINCE, Status, utc
-from wildsign.photos import Burst
+from wildsign.errors import WildsignError, first_line
+from wildsign.listings import read_unlabelled
+from wildsign.messages import Status
+from wildsign.photos import CLIP_SUFFIXES
 from wildsign.service import notify_systemd, sole_use_of
-from wildsign.storage import is_corruption, set_aside
 
 EFFORT_SECONDS = 600.0  # a power cut loses at most this much of the record of watching
 BLIND_SECONDS = 10.0
+LEDGER, AWAKE = "intake.sqlite", "awake"
 
 log = logging.getLogger(__name__)
 
 
 def run_unit(settings: UnitSettings, stop: threading.Event) -> None:
     """Run until `stop` is set, or until the source has ended and every alert is acknowledged."""
-    path = Path(settings.source)
+    source = Path(settings.source)
     if settings.wake_minutes:
-        if not path.is_dir():
-            raise WildsignError("The low-power mode needs a folder: check `source`, and that it is mounted.")
+        if is_live(settings.source) or source.is_file():
+            raise WildsignError("The low-power mode needs a folder: check `source`.")
         with started_unit(settings, many_visits=True) as unit:
-            ledger = settings.state / "intake.sqlite"
-            try:
-                with closing(Intake(path, ledger)) as intake:
-                    _take_in(unit, intake, stop)
-            except sqlite3.Error as error:
-                # The same photos get the same ids, so a new ledger costs time but doubles no sighting.
-                log.error("The record of photos failed (%s). The next wake takes in the rest.", error)
-                if is_corruption(error):
-                    set_aside(ledger)
-            if not unit.outbox.first(1):
-                unit.ask_for_an_answer()
-            _drain(unit, stop, patient=False)
+            _wake(unit, source, stop)
             asleep = 60 * settings.wake_minutes
             wake = unit.clock.stamp()["time"] + timedelta(seconds=asleep)
             unit.farewell = Status(state="sleeping", wake_in=asleep, wake=wake)
     elif is_live(settings.source):
         with started_unit(settings) as unit, closing(Camera(settings.source)) as camera:
             watch_camera(unit, camera, stop)
-    elif is_listing(path) or not path.exists():
-        bursts = read_unlabelled(path)
-        if path.is_dir() and not (path / "datapackage.json").exists():
-            bursts = [tuple(map(by_camera, burst)) for burst in bursts]
-        with started_unit(settings, many_visits=True) as unit:
-            _replay_photos(unit, bursts, stop)
-            _drain(unit, stop, patient=True)
     else:
-        with started_unit(settings) as unit:
-            _replay_video(unit, path, stop)
+        bursts = read_unlabelled(source)
+        with started_unit(settings, many_visits=source.suffix.lower() not in CLIP_SUFFIXES) as unit:
+            with closing(Ledger(settings.state / LEDGER)) as ledger:
+                Cards(unit, ledger, source, stop).take_in(bursts)
             _drain(unit, stop, patient=True)
+
+
+def _wake(unit: Unit, source: Path, stop: threading.Event) -> None:
+    awake = unit.settings.state / AWAKE
+    with suppress(OSError):
+        awake.touch()
+    try:
+        with closing(Ledger(unit.settings.state / LEDGER)) as ledger:
+            Cards(unit, ledger, source, stop).take_in_new()
+        with suppress(OSError):
+            awake.unlink()
+    except Exception as error:
+        unit.faults.append(f"Its wake crashed: {type(error).__name__}, {first_line(error)}")
+        raise
+    finally:
+        unit.courier.send_health()
+        if not unit.outbox.first(1):
+            unit.ask_for_an_answer()
+        _drain(unit, stop, patient=False)
 
 
 @contextmanager
 def started_unit(settings: UnitSettings, many_visits: bool = False) -> Iterator[Unit]:
     bundle = load_bundle(settings.bundle)
     with sole_use_of(settings.state):
-        updates = Updates(bundle, settings.state)
+        updates, cameras, faults = Updates(bundle, settings.state), [], []
+        if settings.wake_minutes:  # the first word of a wake must not clear what the last one reported
+            with closing(Ledger(settings.state / LEDGER)) as ledger:
+                cameras = health_of(ledger)
+            if (settings.state / AWAKE).exists():
+                faults.append("A wake crashed or lost its power before it had finished.")
         with (
             closing(Recogniser(bundle.model, updates.species, settings.backend, many_visits)) as recogniser,
-            closing(Unit(settings, recogniser, updates)) as unit,
+            closing(Unit(settings, recogniser, updates, cameras, faults)) as unit,
         ):
             notify_systemd("READY=1\nSTATUS=Watching")
             yield unit
@@ -111,9 +118,9 @@ def watch_camera(unit: Unit, camera: Camera, stop: threading.Event) -> None:
     watch.end()
 
 
-def _report_all(unit: Unit, visits: Iterator[Visit], offset: float = 0) -> None:
+def _report_all(unit: Unit, visits: Iterator[Visit]) -> None:
     for visit in visits:
-        unit.report(visit, unit.clock.stamp(offset + (visit.start or 0)))
+        unit.report(visit, unit.clock.stamp(visit.start))
 
 
 class _Watch:
@@ -138,79 +145,6 @@ class _Watch:
     def _report(self) -> None:
         self._unit.report_effort(self._id, self._unit.clock.stamp(self._start), max(self._end - self._start, 0))
         self._reported = self._end
-
-
-def _replay_video(unit: Unit, path: Path, stop: threading.Event) -> None:
-    began, watch = uptime(), _Watch(unit)
-
-    def go_on(seconds: float, between_visits: bool) -> bool:
-        watch.extend(began + seconds)
-        unit.tick(between_visits)
-        return not stop.is_set()
-
-    _report_all(unit, video_visits(unit.recogniser, path, go_on), began)
-    watch.end()
-
-
-def _replay_photos(unit: Unit, bursts: list[Burst], stop: threading.Event, intake: Intake | None = None) -> None:
-    for burst, visits in zip(bursts, _judged_by_the_newest_set(unit, bursts), strict=True):
-        if stop.is_set():
-            return
-        causes = visits[0].damaged
-        damaged = [photo for photo in burst if causes.get(photo.name, BLIND) != BLIND]
-        if not (intake and intake.second_chance(damaged)):
-            for photo in damaged:
-                log.warning("%s cannot be used: %s.", photo.name, causes[photo.name])
-            for visit in visits:
-                unit.report(visit, unit.clock.stamp_photo(visit.time))
-            if intake and not unit.outbox.unsaved:
-                intake.record(burst)
-    _report_spans(unit, bursts)
-
-
-def _judged_by_the_newest_set(unit: Unit, bursts: list[Burst]) -> Iterator[list[Visit]]:
-    """Several visits are under way at once, so an update stops them, and they begin again with it."""
-    done, latest, jobs = 0, dict[str, Burst](), []
-    for burst in bursts:
-        jobs.append((burst, latest.get(burst[0].camera, ())))
-        latest[burst[0].camera] = burst
-    while done < len(bursts):
-        unit.tick()
-        results = in_parallel(
-            lambda job: judge_burst(unit.recogniser, *job), jobs[done:], unit.recogniser.encoder.workers
-        )
-        with closing(results):
-            for visits in results:
-                yield visits
-                done += 1
-                unit.tick(between_visits=False)
-                if unit.update_waiting:
-                    break
-
-
-def _report_spans(unit: Unit, bursts: list[Burst]) -> None:
-    """A trail camera watched at least from its first photo to its last."""
-    times = defaultdict(list)
-    for photo in (photo for burst in bursts for photo in burst):
-        taken = unit.clock.stamp_photo(photo.time)["time"]
-        if taken.timestamp() > PLAUSIBLE_SINCE:
-            times[photo.site].append(taken)
-    for camera, taken_at in times.items():
-        first, last = min(taken_at), max(taken_at)
-        effort_id = uuid.uuid5(uuid.NAMESPACE_URL, ascii((unit.settings.unit, camera, first.isoformat())))
-        unit.report_effort(
-            str(effort_id), unit.clock.stamp_photo(first), min((last - first).total_seconds(), 1e9), camera
-        )
-
-
-def _take_in(unit: Unit, intake: Intake, stop: threading.Event) -> None:
-    _replay_photos(unit, intake.new_bursts(), stop, intake)
-    now = time.time()
-    for camera in sorted(intake.cameras) if now > PLAUSIBLE_SINCE else []:
-        # A spell belongs to one position, so that moving the unit starts a new one.
-        place = f"{camera} {unit.settings.latitude} {unit.settings.longitude}"
-        effort_id, since = intake.watch_since(place, str(uuid.uuid4()), now)
-        unit.report_effort(effort_id, unit.clock.stamp_photo(utc(since)), max(now - since, 0), camera)
 
 
 def _drain(unit: Unit, stop: threading.Event, patient: bool) -> None:

@@ -5,7 +5,7 @@ import secrets
 import time
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from edge import board
@@ -25,6 +25,7 @@ from wildsign.messages import (
     MAX_COUNT,
     MAX_PICTURE_BYTES,
     Alert,
+    CameraHealth,
     Effort,
     Health,
     Status,
@@ -41,8 +42,16 @@ log = logging.getLogger(__name__)
 
 
 class Unit:
-    def __init__(self, settings: UnitSettings, recogniser: Recogniser, updates: Updates) -> None:
+    def __init__(
+        self,
+        settings: UnitSettings,
+        recogniser: Recogniser,
+        updates: Updates,
+        cameras: Sequence[CameraHealth] = (),
+        faults: Sequence[str] = (),
+    ) -> None:
         self.settings, self.recogniser, self._updates = settings, recogniser, updates
+        self.cameras, self.faults, self._watchdog_due = list(cameras), list(faults), 0.0
         self.clock = Clock(settings.timezone)
         self.frame_age: Callable[[], float | None] = lambda: None
         self.farewell = Status(state="stopped")
@@ -68,7 +77,7 @@ class Unit:
         self.outbox.counters["sequence"] += 1
         alert = Alert(
             **stamp,
-            id=visit.id or self._id_of_photos(visit, original),
+            id=visit.id,
             revision=visit.revision,
             unit=self.settings.unit,
             outcome=verdict.outcome,
@@ -80,6 +89,7 @@ class Unit:
             boxes=[box.rounded(3) for box in visit.boxes],
             view=view and view.rounded(3),
             nobody=visit.nobody,
+            timed_by_file=visit.timed_by_file,
             camera=camera_name(visit.camera),
             duration=round(min(visit.duration, 1e6), 1),
             species_set=self.recogniser.species.id,
@@ -138,20 +148,29 @@ class Unit:
         if between_visits and self.update_waiting:
             self.recogniser.use(self._updates.species)
             self.courier.send_health()
+        self.feed_watchdog()
         now = time.monotonic()
         if now >= self._chores_due:
             self._chores_due = now + CHORE_SECONDS
-            if now - self.courier.beat < COURIER_STALL_SECONDS:
-                notify_systemd("WATCHDOG=1")
             if self.outbox.fault or self.outbox.unsaved:
                 self.outbox.retry_disk()
             if self.outbox.fault and board.free_megabytes(self.settings.state) * 1e6 < ROOM_BYTES:
                 self._evidence.drop(ROOM_BYTES, unknown=False) or self._evidence.drop(ROOM_BYTES, unknown=True)
 
-    def _id_of_photos(self, visit: Visit, photo: bytes) -> str:
-        """The same photos always get the same id, so that reading them again adds no second sighting."""
-        identity = self.settings.unit, visit.camera, visit.files[0], zlib.crc32(photo), [*visit.boxes]
-        return str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(identity)))
+    def feed_watchdog(self) -> None:
+        """Any thread may call it, whenever it has really got on."""
+        now = time.monotonic()
+        if now >= self._watchdog_due and now - self.courier.beat < COURIER_STALL_SECONDS:
+            self._watchdog_due = now + CHORE_SECONDS
+            notify_systemd("WATCHDOG=1")
+
+    def next_reading(self) -> int:
+        """A revision above that of every earlier reading of a card, even one whose record is lost."""
+        self.outbox.counters["reading"] = max(self.outbox.counters["reading"] + 1, int(time.time()))
+        return self.outbox.counters["reading"]
+
+    def has_evidence(self, alert_id: str) -> bool:
+        return alert_id in self._evidence
 
     def _hold_quota(self) -> None:
         """Known animals' frames go first, then pictures not yet sent, then unknowns' frames. Alerts never do."""
@@ -171,7 +190,9 @@ class Unit:
 
     def _health(self) -> bytes:
         recogniser, settings, age = self.recogniser, self.settings, self.frame_age()
-        faults = [fault[:300] for fault in (self.outbox.fault, self._updates.fault, *recogniser.faults) if fault]
+        faults = [
+            fault[:300] for fault in (self.outbox.fault, self._updates.fault, *self.faults, *recogniser.faults) if fault
+        ]
         counters = dict(self.outbox.counters)
         return Health(
             **self.clock.stamp(),
@@ -192,6 +213,8 @@ class Unit:
             refused_set=self._updates.refused,
             dropped={name[8:]: count for name, count in counters.items() if name.startswith("dropped ") and count},
             faults=faults[:10],
+            low_power=bool(settings.wake_minutes),
+            cameras=sorted(self.cameras, key=lambda camera: not camera.fault),
         ).encode()
 
 

@@ -59,7 +59,7 @@ def write_package(database: Database, folder: Path, project: Project) -> None:
                 observation = _observation(row, place, scientific)
                 tables["observations"].writerow(observation)
                 taxa.add(observation["scientificName"])
-                doubtful_times |= row["clock"] == "wrong"
+                doubtful_times |= row["clock"] in ("wrong", "file")
                 if row["pictured"] and may_leave(database, row):
                     (folder / "media" / f"{row['id']}.jpg").write_bytes(picture_of(database, row["id"]) or b"")
                     tables["media"].writerow(_medium(row, place))

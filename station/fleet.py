@@ -92,6 +92,8 @@ def survey(database: Database, now: float, current_set: str | None) -> list[Unit
         problems = ["Silent: check its power and its link."] if silent else []
         problems += _message_problems(database, row, now)
         if health:
+            if health.low_power and row["state"] == "offline":
+                problems.append("Its last wake ended without a word: it crashed, or lost its power or its link.")
             problems += _health_problems(health, row["clock_error"])
             problems += _bundle_problems(database, row, health, current_set)
         place = database.execute("SELECT * FROM places WHERE unit = ? ORDER BY since DESC LIMIT 1", [unit]).fetchone()
@@ -127,9 +129,7 @@ def _message_problems(database: Database, row: sqlite3.Row, now: float) -> list[
 
 
 def _health_problems(health: Health, clock_error: float) -> list[str]:
-    problems = []
-    if health.camera_fault:
-        problems.append(f"Blind: {health.camera_fault}")
+    problems = list(health.breakdowns.values())
     if health.disk_free_mb is not None and health.disk_free_mb < LOW_DISK_MEGABYTES:
         problems.append(f"Disk full: {health.disk_free_mb} MB are left.")
     if health.temperature is not None and health.temperature >= HOT_CELSIUS:
@@ -138,7 +138,7 @@ def _health_problems(health: Health, clock_error: float) -> list[str]:
         problems.append(f"Wrong clock: it said {health.time:%Y-%m-%d %H:%M}. Its live camera's times are mended here.")
     if health.has_gpu and health.backend.startswith("cpu"):
         problems.append("On the CPU by mistake: run wildsign doctor on it.")
-    return problems + health.faults
+    return problems
 
 
 def _bundle_problems(database: Database, row: sqlite3.Row, health: Health, current_set: str | None) -> list[str]:

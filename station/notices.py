@@ -17,7 +17,7 @@ from station.privacy import PRIVATE, may_leave
 from station.settings import Rule, StationSettings, digest
 from wildsign.errors import WildsignError
 from wildsign.link import back_off
-from wildsign.messages import Alert
+from wildsign.messages import Alert, Health
 
 PICTURE_WAIT_SECONDS = 20  # a picture follows its alert
 FIRST_RETRY_SECONDS = 5
@@ -40,12 +40,32 @@ def queue_sighting(database: Database, rules: Sequence[Rule], alert: Alert) -> N
             continue
         row = sightings.find(database, alert.id)
         assert row
-        key = (rule.key, alert.unit, alert.species or alert.outcome)
-        last = database.execute("SELECT at FROM cooldowns WHERE (rule, unit, label) = (?, ?, ?)", key).fetchone()
         # By the visits' own times, so that a backlog notifies as it would have when live.
-        if last is None or abs(row["at"] - last["at"]) >= 60 * rule.cooldown_minutes:
-            database.execute("INSERT OR REPLACE INTO cooldowns VALUES (?, ?, ?, ?)", (*key, row["at"]))
+        if _has_cooled(database, rule, alert.unit, alert.species or alert.outcome, row["at"]):
             _queue(database, rule, *_wording(row), alert.id if rule.pictures else None)
+
+
+def queue_breakdowns(database: Database, rules: Sequence[Rule], unit: str, health: Health, now: float) -> None:
+    """Those that its last health did not have."""
+    row = database.execute("SELECT health FROM units WHERE unit = ?", [unit]).fetchone()
+    known = before.breakdowns if row and (before := fleet.health_of(row)) else {}
+    for rule in (rule for rule in rules if rule.silent_units and rule.covers_unit(unit)):
+        new = [
+            text
+            for name, text in health.breakdowns.items()
+            if name not in known and _has_cooled(database, rule, unit, name, now)
+        ]
+        if new:
+            _queue(database, rule, f"{unit} needs attention", "\n".join(new))
+
+
+def _has_cooled(database: Database, rule: Rule, unit: str, subject: str, at: float) -> bool:
+    key = (rule.key, unit, subject)
+    last = database.execute("SELECT at FROM cooldowns WHERE (rule, unit, label) = (?, ?, ?)", key).fetchone()
+    if last and abs(at - last["at"]) < 60 * rule.cooldown_minutes:
+        return False
+    database.execute("INSERT OR REPLACE INTO cooldowns VALUES (?, ?, ?, ?)", (*key, at))
+    return True
 
 
 def review_and_notify(database: Database, rules: Sequence[Rule], before: sqlite3.Row, label: str) -> None:

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from station import fleet, sightings
 from station.database import Database
 from station.deployments import store_effort
-from station.notices import queue_sighting
+from station.notices import queue_breakdowns, queue_sighting
 from station.rollout import Rollout
 from station.settings import StationSettings
 from wildsign import messages
@@ -128,7 +128,9 @@ class Receiver:
             fleet.store_status(database, unit, decode(Status, payload), now, retained)
             self._rollout.forget(unit)
         elif kind == "health" and not retained:
-            fleet.store_health(database, unit, decode(Health, payload), now)
+            health = decode(Health, payload)
+            queue_breakdowns(database, self._settings.notify, unit, health, now)
+            fleet.store_health(database, unit, health, now)
         elif kind in ("pictures", "features"):
             if not (receipt := _receipt_of(message)):
                 raise BadMessageError("its topic does not end in an alert's id")

@@ -19,7 +19,7 @@ CREATE TABLE sightings (
     boot TEXT,
     uptime REAL,
     at REAL NOT NULL,
-    clock TEXT NOT NULL,        -- right, mended or wrong
+    clock TEXT NOT NULL,        -- right, mended, wrong, or file where the camera recorded no time
     received REAL NOT NULL,
     review TEXT,                -- a person's label, beside the machine's
     label TEXT NOT NULL,        -- the review, else the species, else the outcome
@@ -33,6 +33,7 @@ CREATE INDEX sightings_by_unit ON sightings (unit, at, sequence);
 CREATE INDEX sightings_by_label ON sightings (label, at, sequence);
 CREATE INDEX sightings_by_both ON sightings (unit, label, at, sequence);
 CREATE INDEX sightings_by_sequence ON sightings (unit, sequence);
+CREATE INDEX sightings_uncounted ON sightings (unit, claimed) WHERE count IS NULL AND revision = 0 AND boot IS NULL;
 CREATE INDEX sightings_adrift ON sightings (unit, at) WHERE clock = 'wrong';
 
 -- Counts for the charts, kept by triggers so that no page has to scan the sightings. Unit '' is all units.

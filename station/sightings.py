@@ -21,7 +21,9 @@ VALUES (:id, :revision, :unit, :camera, :outcome, :species, :nearest, :score, :t
     :count, :boxes, :view)
 ON CONFLICT (id) DO UPDATE SET revision = :revision, outcome = :outcome, species = :species, nearest = :nearest,
     score = :score, typicality = :typicality, duration = :duration, species_set = :species_set,
-    label = coalesce(review, :label), nobody = :nobody, count = :count, boxes = :boxes, view = coalesce(:view, view)
+    label = coalesce(review, :label), count = :count, boxes = :boxes, view = coalesce(:view, view),
+    -- A picture that is already here may be of another episode than this revision speaks of.
+    nobody = :nobody AND (nobody OR NOT EXISTS (SELECT 1 FROM pictures WHERE id = :id AND unit = :unit))
 """
 SELECT = """
 SELECT *, EXISTS (SELECT 1 FROM pictures WHERE id = sightings.id AND unit = sightings.unit) AS pictured
@@ -33,17 +35,40 @@ def store_alert(database: Database, alert: Alert, now: float) -> bool:
     """The highest revision wins. Says whether this brought a new verdict."""
     query = "SELECT unit, revision, outcome, species FROM sightings WHERE id = ?"
     earlier = database.execute(query, [alert.id]).fetchone()
+    if not earlier and _take_over(database, alert):
+        earlier = database.execute(query, [alert.id]).fetchone()
     if earlier and earlier["unit"] != alert.unit:
         raise BadMessageError("its id belongs to another unit's alert")
     if earlier and earlier["revision"] >= alert.revision:
         return False
     timing = timing_of(database, alert.unit, alert, now)
+    if alert.timed_by_file and timing.clock == "right":
+        timing = timing._replace(clock="file")
     if not earlier:
         timing = keep_order(database, alert.unit, alert.sequence, timing)
     derived = {"received": now, "label": alert.species or alert.outcome}
     places = {"boxes": json.dumps(alert.boxes), "view": alert.view and json.dumps(alert.view)}
     database.execute(_STORE, {**vars(alert), **timing._asdict(), **derived, **places})
     return not earlier or (earlier["outcome"], earlier["species"]) != (alert.outcome, alert.species)
+
+
+def _take_over(database: Database, alert: Alert) -> bool:
+    """A card's sightings from a unit without a detector have other ids, so reading it again would double them."""
+    if alert.boot or not alert.revision or alert.outcome == EMPTY:
+        return False
+    former = database.execute(
+        """SELECT id FROM sightings INDEXED BY sightings_uncounted
+        WHERE unit = :unit AND count IS NULL AND revision = 0 AND boot IS NULL
+            AND claimed BETWEEN :time - 86400 AND :time AND claimed + duration >= :time
+            AND (camera IN (:camera, substr(:camera, 1, instr(:camera, '/') - 1))
+                OR (claimed, duration) = (:time, :duration))
+        ORDER BY camera = :camera DESC, claimed DESC LIMIT 1""",
+        {"unit": alert.unit, "camera": alert.camera, "time": alert.time.timestamp(), "duration": alert.duration},
+    ).fetchone()
+    columns = {"sightings": "id", "pictures": "id", "features": "id", "lessons": "sighting", "notices": "sighting"}
+    for table, column in columns.items() if former else ():
+        database.execute(f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", (alert.id, former["id"]))
+    return bool(former)
 
 
 def store_picture(database: Database, sighting_id: str, unit: str, jpeg: bytes) -> None:

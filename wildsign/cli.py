@@ -8,7 +8,7 @@ import sys
 
 from typer import Typer
 
-from wildsign.errors import WildsignError
+from wildsign.errors import WildsignError, printable
 
 COMMANDS = {
     "demo": "wildsign.demo.commands",
@@ -37,6 +37,11 @@ _EXTRAS = {
 _OWN_LOGGERS = ("wildsign", "export", "edge", "calibration", "station")
 
 
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(record.message)
+
+
 def build_app() -> Typer:
     app = Typer(
         help="Wildlife cameras that say which species came, or that they do not know it.",
@@ -54,13 +59,15 @@ def main() -> None:
     # OpenCV and FFmpeg quote camera URLs, passwords and all, in their own messages.
     os.environ.update(OPENCV_LOG_LEVEL="SILENT", OPENCV_FFMPEG_LOGLEVEL="-8", OPENCV_VIDEOIO_DEBUG="0")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for file names that are not UTF-8
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(handlers=[handler])
     for name in _OWN_LOGGERS:
         logging.getLogger(name).setLevel(logging.INFO)
     try:
         build_app()()
     except WildsignError as error:
-        sys.exit(str(error))
+        sys.exit(printable(str(error)))
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(sys.argv[1], "cpu")
         sys.exit(

@@ -24,3 +24,8 @@ def first_problem(error: "ValidationError") -> str:
     place = ".".join(str(part)[:40] for part in problem["loc"])
     reason = problem["msg"].removeprefix("Value error, ")
     return f"{place}: {reason}" if place else reason
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a file's name cannot steer a terminal or forge a line of a log."""
+    return text if text.isprintable() else "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)

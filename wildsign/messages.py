@@ -110,6 +110,7 @@ class Alert(Stamped):
     species_set: Name = ""
     sequence: Count = 0
     nobody: bool = False  # a detector found no person or vehicle in the episode, at a cautious threshold
+    timed_by_file: bool = False  # the camera recorded no time, so `time` is when its file was written
     test: bool = False  # acknowledged, never stored
 
     @classmethod
@@ -118,10 +119,12 @@ class Alert(Stamped):
 
     def encode(self) -> bytes:
         """The faintest boxes are left out until it fits."""
+        unset = {name for name in ("nobody", "timed_by_file") if not getattr(self, name)}
         for kept in range(len(self.boxes), 0, -1):
-            if len(payload := Message.encode(self.model_copy(update={"boxes": self.boxes[:kept]}))) <= MAX_ALERT_BYTES:
+            payload = self.model_copy(update={"boxes": self.boxes[:kept]}).model_dump_json(exclude=unset).encode()
+            if len(payload) <= MAX_ALERT_BYTES:
                 return payload
-        return self.model_dump_json(exclude={"boxes", "view"}).encode()
+        return self.model_dump_json(exclude={"boxes", "view", *unset}).encode()
 
     @model_validator(mode="after")
     def _only_known_has_a_species(self) -> "Alert":
@@ -147,6 +150,16 @@ class Status(Message):
     wake: Time | None = None
 
 
+class CameraHealth(BaseModel, frozen=True):
+    """A trail camera, with all that the unit has taken in from it."""
+
+    name: Name
+    photos: Count = 0
+    clips: Count = 0
+    unusable: Count = 0
+    fault: Note | None = None
+
+
 class Health(Stamped):
     run: Name  # new at each start, so that two units with one name show up
     interval: Seconds = 900
@@ -165,6 +178,27 @@ class Health(Stamped):
     refused_set: Name | None = None
     dropped: Annotated[dict[Name, Count], Field(max_length=10)] = {}
     faults: Annotated[list[Note], Field(max_length=10)] = []
+    low_power: bool = False
+    cameras: list[CameraHealth] = []
+
+    def encode(self) -> bytes:
+        """The last cameras are left out until it fits."""
+        cameras = self.cameras
+        while (
+            len(payload := Message.encode(self.model_copy(update={"cameras": cameras}))) > MAX_MESSAGE_BYTES and cameras
+        ):
+            cameras = cameras[: len(cameras) * 9 // 10]
+        return payload
+
+    @property
+    def breakdowns(self) -> dict[str, str]:
+        """What is wrong, each under a name that stays the same while it lasts."""
+        named = {f"camera {one.name}": f"{one.name or 'The camera'}: {one.fault}" for one in self.cameras if one.fault}
+        return (
+            ({"blind": f"Blind: {self.camera_fault}"} if self.camera_fault else {})
+            | named
+            | {fault: fault for fault in self.faults}
+        )
 
 
 class Receipt(BaseModel):

@@ -1,15 +1,28 @@
-"""Photos, and how they group into bursts."""
+"""A camera's files, and boxes in them."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from wildsign.images import exif_time
-
-BURST_GAP = timedelta(seconds=60)  # as in MegaDetector
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif"}
+CLIP_SUFFIXES = {
+    ".avi",
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".asf",
+    ".wmv",
+    ".mkv",
+    ".webm",
+    ".mpg",
+    ".mpeg",
+    ".mts",
+    ".ts",
+    ".3gp",
+}
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 
 
 class Box(NamedTuple):
@@ -70,53 +83,34 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Photo:
+    """One of a camera's files. It may also be a clip, or something that cannot be read."""
+
     path: Path
     name: str  # as the user's listing spells it
     label: str | None = None
-    site: str = ""
+    site: str = ""  # calibration holds out whole sites
     sequence: str = ""
-    time: datetime | None = None
+    time: datetime | None = None  # it has no zone unless the camera recorded one
     box: Box | None = None
+    camera: str = ""
+    is_clip: bool = False
+    timed_by_file: bool = False  # the camera recorded no time, so `time` is when the file was written
+    follows_photos: bool = False  # such a clip, which takes the time of the photo just before it instead
+    problem: str = ""  # why it will not be opened
 
     @property
-    def camera(self) -> str:
-        return self.site or str(self.path.parent)
+    def moment(self) -> float:
+        """Seconds, for comparing it with its camera's other files."""
+        return (self.time.replace(tzinfo=None) - _EPOCH).total_seconds() if self.time else 0
 
 
 Burst = tuple[Photo, ...]
 
 
-def group_bursts(photos: Iterable[Photo]) -> list[Burst]:
-    """Group by `sequence`, else by time within a camera's folder. A photo with neither stands alone."""
-    sequences: dict[object, list[Photo]] = defaultdict(list)
-    timed: dict[str, list[tuple[datetime, Photo]]] = defaultdict(list)
-    position: dict[str, int] = {}
-    for photo in photos:
-        position.setdefault(photo.name, len(position))
-        if photo.time is None:
-            photo = replace(photo, time=exif_time(photo.path))
-        if photo.sequence:
-            sequences[photo.site, photo.sequence].append(photo)
-        elif photo.time:
-            timed[photo.camera].append((photo.time.replace(tzinfo=None), photo))
-        else:
-            sequences[photo.name].append(photo)
-
-    bursts = list(sequences.values())
-    for roll in timed.values():
-        previous = None
-        for time, photo in sorted(roll, key=lambda entry: entry[0]):
-            if previous is None or time - previous > BURST_GAP:
-                bursts.append([])
-            bursts[-1].append(photo)
-            previous = time
-    return sorted(map(tuple, bursts), key=lambda burst: position[burst[0].name])
-
-
 def in_order_of_time(bursts: Iterable[Burst]) -> list[Burst]:
     """Cameras number their files, so names stand in where times are missing."""
 
-    def moment(burst: Burst) -> tuple[str, str]:
-        return f"{burst[0].time or ''}", burst[0].path.name
+    def moment(burst: Burst) -> tuple[float, str]:
+        return 0 if burst[0].timed_by_file else burst[0].moment, burst[0].path.name
 
     return sorted(bursts, key=moment)

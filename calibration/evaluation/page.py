@@ -13,8 +13,9 @@ from sklearn.metrics import roc_curve
 from calibration.evaluation.figures import Evaluation
 from calibration.evaluation.metrics import Results
 from calibration.summary import evaluation_tables
+from edge.sources.card import first_frame
 from edge.vision.crops import picture, picture_region
-from wildsign.images import read_image, to_jpeg
+from wildsign.images import to_jpeg
 from wildsign.labels import PERSON, VEHICLE
 from wildsign.storage import write_atomically
 
@@ -90,7 +91,7 @@ def _worst_rows(evaluation: Evaluation) -> list[int]:
 def _mistake(evaluation: Evaluation, row: int) -> dict[str, str]:
     visit = evaluation.visits[row]
     photo = visit.burst[visit.notes.best]
-    frame = read_image(photo.path, 900)
+    frame = first_frame(photo, visit.notes.seconds)
     return {
         "picture": base64.b64encode(to_jpeg(picture(frame, picture_region(frame, visit.notes.box)))).decode(),
         "file": photo.name,

@@ -6,6 +6,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from wildsign.photos import PHOTO_SUFFIXES
 from wildsign.storage import write_atomically
 
 _OURS = re.compile(r"[0-9a-f-]{36}\.\w+")  # anything else in the folder is someone's, and stays
@@ -22,6 +23,9 @@ class Evidence:
             self._sizes[unknown] = {entry.name: entry.stat().st_size for entry in files}
         self.size = sum(sum(sizes.values()) for sizes in self._sizes.values())
         self._dropped = 0
+
+    def __contains__(self, alert_id: str) -> bool:
+        return any(alert_id + suffix in sizes for sizes in self._sizes.values() for suffix in PHOTO_SUFFIXES)
 
     def keep(self, name: str, content: bytes, unknown: bool) -> None:
         with self._lock:

@@ -12,7 +12,6 @@ import numpy as np
 from edge.backends import is_jetson
 from edge.clock import uptime
 from edge.sources.stream import FRAME_SECONDS
-from edge.sources.video import retrieve
 from edge.vision.thumbnails import BLIND_RANGE
 from wildsign.errors import WildsignError
 from wildsign.images import Pixels
@@ -165,3 +164,12 @@ class Camera:
             with self._arrived:
                 self._newest = now, frame
                 self._arrived.notify()
+
+
+def retrieve(capture: cv2.VideoCapture) -> Pixels | None:
+    """The frame last grabbed, in RGB."""
+    found, frame = capture.retrieve()
+    if not found:
+        return None
+    grey = frame.ndim == 2
+    return np.asarray(cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB if grey else cv2.COLOR_BGR2RGB), np.uint8)

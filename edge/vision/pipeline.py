@@ -34,8 +34,8 @@ class _Stay:
 
 
 class Pipeline:
-    def __init__(self, recogniser: Recogniser) -> None:
-        self._recogniser = recogniser
+    def __init__(self, recogniser: Recogniser, gap: float = GAP_SECONDS) -> None:
+        self._recogniser, self._gap = recogniser, gap
         self._stays: list[_Stay] = []
         self.subjects: list[Box] = []  # all that the last episode showed
 
@@ -85,7 +85,12 @@ class Pipeline:
         if stay.decided:
             # It can still be named, but not doubted: else a long stay would have many chances to be unknown.
             named = (before.verdict.outcome, visit.verdict.outcome) == ("unknown", "known")
-            visit = replace(before, verdict=(visit if named else before).verdict, count=max(before.count, visit.count))
+            visit = replace(
+                before,
+                verdict=(visit if named else before).verdict,
+                count=max(before.count, visit.count),
+                boxes_by_file=visit.boxes_by_file | before.boxes_by_file,
+            )
         stay.visit = replace(visit, id=before.id, start=stay.since, duration=stay.seen_at - stay.since)
         stay.decided = True
         return stay
@@ -101,7 +106,7 @@ class Pipeline:
                 return True
             got_up = any(one.box.iou(other.box) >= SAME_PLACE for one in track.detections[:2] for other in stay.resting)
             parked = track.kind == "vehicle" and bool(stay.resting) and not any(one.moved for one in track.detections)
-            if not (got_up or parked or first.frame.time - stay.seen_at <= GAP_SECONDS):
+            if not (got_up or parked or first.frame.time - stay.seen_at <= self._gap):
                 return False
             before, now = stay.visit.features, track.features
             return before is None or now is None or not differ(self._recogniser.species, before, now)
@@ -131,4 +136,4 @@ class Pipeline:
         stay.resting = [one for one in places if still_shows(last, one)]
         if not stay.decided or (stay.kind != "vehicle" and last.time - stay.since > LONGEST_REST_SECONDS):
             return False
-        return bool(stay.resting) or last.time - stay.seen_at <= GAP_SECONDS
+        return bool(stay.resting) or last.time - stay.seen_at <= self._gap

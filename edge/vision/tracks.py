@@ -17,6 +17,7 @@ from wildsign.pipeline import KINDS, Kind
 from wildsign.species import Verdict
 
 INSIDE = Box(0.01, 0.05, 0.98, 0.88)  # a box that reaches out of this is cut off by the frame or its banners
+FILLS_THE_FRAME = 0.75
 COUNTED_SHARE = 0.3  # of a frame's best confidence; a fainter box beside it is a tail or a shadow
 
 
@@ -91,11 +92,18 @@ def appearance_of(recogniser: Recogniser, chosen: list[Detection]) -> Appearance
     crops = Crops(
         np.stack([one.features for one in embeddings]),
         np.array([one.weight for one in chosen], np.float32),
-        np.array([one.box.overlap(INSIDE) < 0.999 or one.box.area > INSIDE.area for one in chosen]),
+        np.array([_is_cut_off(one, chosen) for one in chosen]),
         np.stack(logits) if logits else None,
         is_infrared(chosen[0].frame.pixels()),
     )
     return Appearance.of(crops)
+
+
+def _is_cut_off(detection: Detection, others: list[Detection]) -> bool:
+    """By the frame's edge, or by the detector, which boxes an ear of an animal that fills the frame."""
+    box = detection.box
+    around = (one for one in others if one.box.area > max(FILLS_THE_FRAME, 5 * box.area) and one.box.overlap(box) > 0.9)
+    return box.overlap(INSIDE) < 0.999 or box.area > INSIDE.area or any(around)
 
 
 def _distances(these: list[Detection], those: list[Detection]) -> Features:

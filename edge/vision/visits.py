@@ -25,7 +25,9 @@ class Visit:
     damaged: dict[str, str] = field(default_factory=dict)  # file to cause
     camera: str = ""
     time: datetime | None = None  # from the files
-    start: float | None = None  # seconds on the video's clock
+    timed_by_file: bool = False  # the camera recorded no time
+    start: float | None = None  # seconds into its clip, or on a live camera's clock
+    watched: float = 0  # the length of its whole burst
     duration: float = 0
     features: Features | None = None
     frame: Frame | None = None  # the one that was counted, in the revision that decides the visit
@@ -38,8 +40,9 @@ class Visit:
         frame, boxes = fullest[0].frame, {one.box: one.confidence for one in fullest}
         by_file: dict[str, Boxes] = {}
         for one in track.detections:
+            found = by_file.setdefault(one.frame.name, {})
             if one.frame.is_photo or one.frame is frame:  # boxes from all of a clip's frames would mean nothing
-                by_file.setdefault(one.frame.name, {})[one.box] = one.confidence
+                found[one.box] = one.confidence
         return cls(
             track.verdict,
             count=len(fullest),
@@ -62,6 +65,9 @@ class Visit:
             "nearest": verdict.nearest,
             "score": verdict.score,
             "typicality": verdict.typicality,
+            "camera": self.camera,
+            "time": self.time and self.time.isoformat(timespec="seconds"),
+            "timed_by_file": self.timed_by_file,
             "count": self.count,
             "boxes": [box.rounded(4) for box in self.boxes],
             "boxes_in": self.frame.name if self.frame and self.boxes else None,

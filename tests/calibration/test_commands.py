@@ -10,6 +10,7 @@ from calibration import encoding
 from calibration.examples import unpack
 from edge import classify
 from edge.vision.recogniser import Recogniser
+from tests.support.films import Film, write_video
 from tests.support.processes import wildsign
 from wildsign.bundle import load_bundle
 from wildsign.demo.commands import DEMO_ENCODER
@@ -105,6 +106,13 @@ def test_teaching_adds_a_species_without_pytorch_or_a_new_engine(bundle_path, bu
     later = draw_photos(tmp_path / "later", {"heron": 1, "deer": 1}, 8)
     assert [visit.verdict.outcome for visit in classify(bundle_path, later)] == ["unknown", "known"]
     assert [visit.verdict.species for visit in classify(tmp_path / "out", later)] == ["heron", "deer"]
+
+
+def test_clips_in_a_training_folder_are_examples(bundle, tmp_path):
+    (tmp_path / "deer").mkdir()
+    write_video(tmp_path / "deer" / "a.AVI", Film().walk("deer", 1, start=20, end=300))
+    (visit,) = encoding.encode_bursts(bundle.model, read_labelled(tmp_path))
+    assert (visit.label, bundle.species.judge(visit.example.seen).species) == ("deer", "deer")
 
 
 def test_evaluate_reports_ours_beside_eight_rivals(bundle_path, tmp_path):

@@ -16,7 +16,7 @@ from edge import classify
 from station.database import connect
 from tests.edge.test_low_power import shoot
 from tests.support.desk import Desk
-from tests.support.processes import ROOT, Mosquitto, Processes, eventually, fetch, free_port, needs, wildsign
+from tests.support.processes import ROOT, Mosquitto, Processes, fetch, free_port, needs, wildsign
 from wildsign.bundle import load_bundle
 from wildsign.demo.commands import DEMO_ENCODER
 from wildsign.demo.scenes import draw_photos
@@ -118,6 +118,10 @@ def test_a_fleet_is_upgraded_station_first_and_loses_nothing(old, processes, bro
     assert "Alert" not in unit(old.folder / "cards", "--wake-minutes", 60).stderr
     with closing(sqlite3.connect(tmp_path / "unit" / "outbox.sqlite")) as outbox:
         assert outbox.execute("SELECT count(*) FROM messages").fetchone() == (0,)
+    unit(old.folder / "card" / "labels.csv")  # read again, with the frames that were kept
+    shutil.rmtree(tmp_path / "unit" / "evidence")
+    unit(old.folder / "cards")  # and without them
+    assert len(station.sightings()) == len(kept) + 1
     unit(draw_photos(tmp_path / "later", {"tortoise": 1}, 22))
-    eventually(lambda: [one["species"] for one in station.sightings() if one["count"]] == ["tortoise"])
+    assert station.sightings()[0]["species"] == "tortoise"
     assert len(station.sightings()) == len(kept) + 2

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from edge import classify
 from edge.backends.base import BackendError
-from edge.sources.card import judge_burst, read_episode
+from edge.sources.card import Reading, judge_burst
 from tests.support.films import Film, write_video
 from tests.support.processes import wildsign
 from wildsign.demo.scenes import draw_photos
@@ -32,7 +32,7 @@ def burst_of(folder, images, **options):
 
 
 def deer(unseen):
-    return [Image.open(photo.path) for photo in read_unlabelled(unseen)[0]]
+    return [Image.open(photo.path) for photo in next(read_unlabelled(unseen))]
 
 
 def test_classify_gives_a_line_for_each_visit(bundle_path, unseen):
@@ -119,7 +119,10 @@ def test_grey_and_another_brands_banner_give_the_same_species(recogniser, unseen
 def test_copies_of_one_photo_are_judged_like_that_photo(recogniser, unseen, tmp_path):
     moment = datetime.fromisoformat("2026-06-01 21:05")
     burst = tuple(replace(photo, time=moment) for photo in burst_of(tmp_path, deer(unseen)[1:2] * 2))
-    assert [read_episode(part)[0].one_moment for part in (burst, burst[:1])] == [True, True]
+    assert [next(Reading(part, recogniser.settings).episodes()).one_moment for part in (burst, burst[:1])] == [
+        True,
+        True,
+    ]
     assert judge_burst(recogniser, burst)[0].verdict.species == "deer"
 
 
@@ -132,7 +135,7 @@ def test_a_burst_in_which_only_the_light_changes_is_empty(recogniser, data, tmp_
 def test_nan_is_a_fault_and_never_an_unknown(recogniser, unseen, monkeypatch):
     monkeypatch.setattr(recogniser.encoder._backend, "run", lambda _: {"features": np.full((1, 384), np.nan)})
     with pytest.raises(BackendError, match="NaN"):
-        judge_burst(recogniser, read_unlabelled(unseen)[0])
+        judge_burst(recogniser, next(read_unlabelled(unseen)))
 
 
 def test_a_video_file_gives_each_visit_once(bundle_path, tmp_path):

@@ -114,7 +114,7 @@ def test_gstreamer_gives_the_newest_frame_and_a_frozen_one_is_noticed(processes)
     if "True" not in found:
         pytest.skip("needs the system's python3-opencv, which has GStreamer")
     libraries = processes.folder / "libraries"
-    wanted = "pydantic", "pillow", "paho-mqtt", "safetensors", "tomli", "python-dateutil"
+    wanted = "pydantic", "pillow", "pillow-heif", "paho-mqtt", "safetensors", "tomli", "python-dateutil"
     pip = [sys.executable, "-m", "pip", "--python", SYSTEM_PYTHON, "install", "--quiet", "--target", libraries]
     subprocess.run([*pip, *wanted], check=True, capture_output=True)
     check = processes.start(

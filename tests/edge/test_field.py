@@ -1,13 +1,16 @@
 """Real photos and video, mostly from cameras that the bundle never saw."""
 
 from collections import Counter
+from itertools import takewhile
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from edge.sources.card import judge_burst
-from edge.sources.video import Watcher, video_frames, video_visits
+from edge.sources.clips import clip_frames
+from edge.sources.live import Watcher
+from tests.support.films import RATE, write_video
 from tests.support.nuisances import NUISANCES
 from wildsign.images import read_image
 from wildsign.labels import NOT_SPECIES
@@ -53,11 +56,15 @@ def with_noise(frame, count):
     return [np.clip(frame + random.normal(0, 2, frame.shape), 0, 255).astype(np.uint8) for _ in range(count)]
 
 
-def play(recogniser, frames, live=False):
-    """Each frame is shown for a second."""
-    watcher = Watcher(recogniser, live)
+def play(recogniser, frames):
+    """As a live camera that shows each for a second."""
+    watcher = Watcher(recogniser)
     heard = [one for tick in range(5 * len(frames)) for one in watcher.see(frames[tick // 5], tick / 5)]
-    return list({visit.id: visit for visit in [*heard, *watcher.interrupt()]}.values())
+    return [one for one in {visit.id: visit for visit in [*heard, *watcher.interrupt()]}.values() if one.count]
+
+
+def clip_of(path):
+    return (Photo(path, path.name, is_clip=True),)
 
 
 def test_single_photos_from_other_cameras(real_recogniser, other_sites):
@@ -70,7 +77,7 @@ def test_single_photos_from_other_cameras(real_recogniser, other_sites):
 
 
 def test_hikers_in_every_shot_are_people_and_their_picture_may_not_leave(real_recogniser, data, burst_of):
-    frames = [frame for _, frame in video_frames(data / "video" / "walkers.avi", interval=10)]
+    frames = [frame for _, frame in clip_frames(data / "video" / "walkers.avi", interval=10)]
     for shots in (frames[:2], frames[3:6]):
         visits = judge_burst(real_recogniser, burst_of(shots))
         assert sorted(words(visits)) == ["person", "vehicle"]
@@ -99,7 +106,7 @@ def test_each_kind_in_a_burst_is_a_visit_with_its_own_photos(real_recogniser, na
 
 def test_a_dog_and_then_people_are_both_reported(real_recogniser, other_sites, data, burst_of):
     dog = next(Image.open(burst[0].path) for burst in other_sites if burst[0].label == "dog")
-    _, people = next(video_frames(data / "video" / "walkers.avi"))
+    _, people = next(clip_frames(data / "video" / "walkers.avi"))
     visits = judge_burst(real_recogniser, burst_of([np.asarray(dog.resize(people.shape[1::-1])), people]))
     assert sorted(map(kind_of, words(visits))) == ["animal", "person", "vehicle"]
     assert not any(visit.nobody for visit in visits)
@@ -109,19 +116,20 @@ def test_a_second_animal_three_seconds_behind_the_first_on_live_video(real_recog
     skunk, pig = nacti("striped_skunk", 6705, 5), nacti("wild_pig", 6817, 3)
     ground = np.median(skunk, axis=0).astype(np.uint8)
     frames = [*[ground] * 6, *skunk[:3], *[ground] * 3, *pig, *[ground] * 6]
-    assert words(play(real_recogniser, frames, live=True)) == ["striped_skunk", "unknown"]
+    assert words(play(real_recogniser, frames)) == ["striped_skunk", "unknown"]
 
 
-def test_bursts_played_as_clips_that_begin_with_the_animal_in_view(real_recogniser, trial):
-    bursts = [burst[:4] for burst in read_labelled(trial / "test.csv") if burst[0].label != "empty" and len(burst) > 2][
-        ::2
-    ]
-    as_photos = [words(judge_burst(real_recogniser, burst)) for burst in bursts]
-    as_clips = [
-        words(play(real_recogniser, [read_image(one.path, 256) for one in burst])) or ["empty"] for burst in bursts
-    ]
-    assert len(bursts) >= 12
-    assert sum(photos != clip for photos, clip in zip(as_photos, as_clips, strict=True)) <= 1
+def test_bursts_played_as_clips_that_begin_with_the_animal_in_view(real_recogniser, trial, tmp_path):
+    bursts = [one[:3] for one in read_labelled(trial / "test.csv") if one[0].label != "empty" and len(one) > 2][::2]
+    differences = 0
+    for burst in bursts:
+        frames = [(read_image(photo.path, 256), 0) for photo in burst for _ in range(RATE)]
+        clip = clip_of(write_video(tmp_path / "clip.avi", frames))
+        as_photos, as_clip = (
+            [one.verdict.nearest for one in judge_burst(real_recogniser, some)] for some in (burst, clip)
+        )
+        differences += as_photos != as_clip
+    assert differences <= 1 < 12 <= len(bursts)
 
 
 @pytest.mark.parametrize("nuisance", NUISANCES)
@@ -137,18 +145,19 @@ def test_what_the_lamp_lights_up_before_the_lens_is_nothing(real_recogniser, nac
     [
         ("chimp.mp4", ["animal"], 4, 8),
         ("otter-4k.mp4", ["animal"], 1, 1),
-        ("EK000018.AVI", [], 0, 0),
-        ("PICT0074.ASF", [], 0, 0),
+        ("EK000018.AVI", ["empty"], 0, 0),
+        ("PICT0074.ASF", ["empty"], 0, 0),
     ],
 )
 def test_real_clips(real_recogniser, data, name, kinds, least, most):
-    visits = {visit.id: visit for visit in video_visits(real_recogniser, data / "video" / name)}.values()
+    visits = judge_burst(real_recogniser, clip_of(data / "video" / name))
     assert [*map(kind_of, words(visits))] == kinds
     assert least <= sum(visit.count for visit in visits) <= most
 
 
-def test_walkers_past_parked_vans_are_one_visit_of_each(real_recogniser, data):
-    heard = video_visits(real_recogniser, data / "video" / "walkers.avi", lambda seconds, _: seconds < 30)
-    visits = sorted({visit.id: visit for visit in heard}.values(), key=lambda visit: visit.verdict.outcome)
+def test_walkers_past_parked_vans_are_one_visit_of_each(real_recogniser, data, tmp_path):
+    frames = takewhile(lambda pair: pair[0] < 28, clip_frames(data / "video" / "walkers.avi"))
+    clip = write_video(tmp_path / "walkers.avi", ((frame, seconds) for seconds, frame in frames))
+    visits = sorted(judge_burst(real_recogniser, clip_of(clip)), key=lambda visit: visit.verdict.outcome)
     assert words(visits) == ["person", "vehicle"]
     assert 4 <= visits[0].count <= 12

@@ -1,11 +1,8 @@
 import os
-import threading
 import time
-from contextlib import closing
 
 from PIL import Image
 
-from edge.sources.intake import Intake
 from tests.support.processes import fetch, free_port, wildsign
 from wildsign.demo.scenes import draw_photos
 
@@ -39,13 +36,13 @@ def test_each_photo_is_taken_in_once_across_wakes(bundle_path, processes, broker
     whole = paused.read_bytes()
     paused.write_bytes(whole[:9000])
     os.utime(paused, (1e9, 1e9))
-    assert wake(f"127.0.0.1:{free_port()}") == 1  # no link: it keeps the alert, and still ends
+    assert wake(f"127.0.0.1:{free_port()}") == 2  # no link: it keeps the alerts, and still ends
     paused.write_bytes(whole)
     os.utime(paused, (1e9, 1e9))
     shoot(tmp_path, "north", "fox", "2026:06:02 05:00", 3)  # the card was formatted, so the names repeat
-    assert (wake(), wake()) == (2, 0)
+    assert (wake(), wake()) == (2, 0)  # the fox, and a revision of the badger with its last photo
     (tmp_path / "unit" / "intake.sqlite").write_text("damaged " * 99)
-    assert (wake(), wake()) == (0, 2)  # read again, and still stored once
+    assert (wake(), wake()) == (2, 0)  # read again, and still stored once
     assert sorted((one["camera"], one["nearest"], one["time"]) for one in station.sightings()) == [
         ("north", "deer", "2026-06-01T21:05:00-07:00"),
         ("north", "fox", "2026-06-02T05:00:00-07:00"),
@@ -53,11 +50,3 @@ def test_each_photo_is_taken_in_once_across_wakes(bundle_path, processes, broker
     ]
     assert b"2026-06-01T21:05:00-07:00" in fetch(station.url + "reports/csv")
     assert b"asleep, wakes in 1 hour" in fetch(station.url + "units")
-
-
-def test_a_burst_waits_while_one_of_its_photos_is_being_written(tmp_path):
-    shoot(tmp_path, "north", "deer", "2026:06:01 20:00", 1)
-    growing = shoot(tmp_path, "north", "deer", "2026:06:01 21:00", 2, first_number=5)
-    threading.Timer(1, growing.write_bytes, [growing.read_bytes() + b"more"]).start()
-    with closing(Intake(tmp_path / "cards", tmp_path / "intake.sqlite")) as intake:
-        assert [[one.path.stem for one in burst] for burst in intake.new_bursts()] == [["IMG_0", "IMG_1", "IMG_2"]]

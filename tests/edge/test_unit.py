@@ -15,11 +15,13 @@ import pytest
 from edge import run
 from edge.clock import uptime
 from edge.delivery.updates import Updates
+from edge.trail.cards import Cards
+from edge.trail.ledger import Ledger
 from edge.unit import Unit
 from edge.vision.episode import Frame
 from edge.vision.thumbnails import thumbnail_of
 from edge.vision.visits import Visit
-from tests.support.films import Film, write_video
+from tests.support.films import Film
 from tests.support.processes import Mosquitto, Radio, eventually, fetch
 from tests.support.records import alert, envelope, id_of, unit_settings
 from wildsign.demo.scenes import draw_photos
@@ -243,13 +245,15 @@ def test_an_update_counts_from_the_next_visit_in_a_folder(start_unit, monkeypatc
     unit = start_unit()
     named = teach_after_the_first_alert(unit, monkeypatch)
     bursts = read_unlabelled(draw_photos(tmp_path / "card", {"deer": 2, "fox": 2}, seed=1))
-    run._replay_photos(unit, bursts, threading.Event())
+    with closing(Ledger(tmp_path / "ledger")) as ledger:
+        Cards(unit, ledger, tmp_path / "card", threading.Event()).take_in(bursts)
     assert named == ["deer", "DEER", "FOX", "FOX"]
 
 
-def test_an_update_counts_from_the_next_visit_in_a_video(start_unit, monkeypatch, tmp_path):
+def test_an_update_counts_from_the_next_visit_on_a_live_camera(start_unit, monkeypatch):
     unit, film = start_unit(), Film()
     named = teach_after_the_first_alert(unit, monkeypatch)
-    frames = [*film.still(2), *film.walk("deer", 3), *film.still(8), *film.walk("deer", 3), *film.still(1)]
-    run._replay_video(unit, write_video(tmp_path / "film.avi", frames), threading.Event())
-    assert named == ["deer", "DEER"]
+    frames = [*film.still(6), *film.walk("deer", 3, start=20), *film.still(8), *film.walk("deer", 3, start=20)]
+    stop = threading.Event()
+    run.watch_camera(unit, fake_camera(iter(frames), stop), stop)
+    assert named == ["deer", "deer", "DEER", "DEER"]  # each is announced early, then decided

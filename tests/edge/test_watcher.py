@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edge.sources.background import Background
-from edge.sources.video import Watcher
+from edge.sources.live import Watcher
 from edge.vision import pipeline
 from edge.vision.episode import Episode, Frame
 from edge.vision.finding import Detection, Findings

@@ -1,12 +1,16 @@
 import json
+import os
 import unicodedata
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 from PIL import Image
 
 from wildsign.errors import WildsignError
 from wildsign.listings import read_labelled, read_unlabelled
+from wildsign.listings.bursts import MAX_FILES, group_bursts
+from wildsign.listings.cameras import camera_of
+from wildsign.photos import Photo
 
 
 def photo(path, taken=None):
@@ -148,6 +152,72 @@ def test_a_huge_listing_is_refused_unread(tmp_path):
         file.truncate(1_000_000_001)
     with pytest.raises(WildsignError, match="limit of 1 GB"):
         read_labelled(tmp_path / "x.csv")
+
+
+@pytest.mark.parametrize(
+    ("folders", "camera"),
+    [
+        ("north/DCIM/100MEDIA", "north"),
+        ("DCIM/100ABCDE", ""),
+        ("north/101EK113", "north"),
+        ("101NORTH", "101NORTH"),
+        ("site 1/cam A/2025-06-01", "site 1/cam A"),
+        ("2025/06/01/north", "north"),
+        ("north/01.06.2025/Videos", "north"),
+        ("north/June 2025", "north"),
+        ("north/20250601_20250630", "north"),
+        ("site/02", "site/02"),
+        ("2014", "2014"),
+        ("Marsh 2025", "Marsh 2025"),
+        ("card1", "card1"),
+    ],
+)
+def test_a_camera_is_its_folder_less_dates_and_a_cards_own_folders(folders, camera):
+    assert camera_of(folders.split("/")) == camera
+
+
+def test_a_site_and_a_camera_column_make_two_cameras_and_na_is_no_sequence(listing):
+    rows = "a/1.jpg,x,A,NA,2026-02-01 21:05", "a/2.jpg,x,B,NA,2026-02-01 21:05", "a/é.jpg,x,B,NA,2026-02-02 21:05"
+    bursts = read_unlabelled(listing("\n".join(["file,site,camera,sequence,time", *rows])))
+    assert [(len(burst), burst[0].site, burst[0].camera) for burst in bursts] == [(1, "x", f"x/{one}") for one in "ABB"]
+
+
+def lengths(tmp_path, seconds):
+    start = datetime.fromisoformat("2026-01-01")
+    photos = [Photo(tmp_path, str(number), time=start + timedelta(seconds=at)) for number, at in enumerate(seconds)]
+    return [len(burst) for burst in group_bursts(photos)]
+
+
+def test_a_burst_is_bounded_and_is_cut_at_its_longest_pause(tmp_path):
+    assert lengths(tmp_path, [0, 50, 100, 150, 200, 259, 299, 300, 301, 302]) == [5, 5]
+    assert lengths(tmp_path, range(0, 720, 60)) == [6, 6]
+    assert lengths(tmp_path, [0] * (2 * MAX_FILES + 1)) == [MAX_FILES, MAX_FILES, 1]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "expected"),
+    [([0, 1, 2, 900, 902], [3, 2]), ([0, 0.01, 0.02], [1] * 3), (range(12), [1] * 12)],
+)
+def test_files_times_make_a_burst_only_if_a_camera_could_have_written_them(tmp_path, seconds, expected):
+    for number, at in enumerate(seconds):
+        photo(tmp_path / f"{number:02}.jpg")
+        os.utime(tmp_path / f"{number:02}.jpg", (1e9 + at,) * 2)
+    assert [len(burst) for burst in read_unlabelled(tmp_path)] == expected
+
+
+def test_a_camtrap_table_names_its_bad_line_and_obeys_the_limit(listing, tmp_path):
+    resources = [{"name": name, "path": f"{name}.csv"} for name in ("media", "observations")]
+    (tmp_path / "datapackage.json").write_text(json.dumps({"resources": resources}))
+    (tmp_path / "observations.csv").write_text("observationID,mediaID,eventID,bboxX\no,m,NA,NA\n")
+    media = "mediaID,deploymentID,timestamp,filePath,fileMediatype\nm,d,2026-02-01T21:05:00Z,a/1.jpg,image/jpeg\n"
+    (tmp_path / "media.csv").write_text(media)
+    assert [(one.sequence, one.camera) for (one,) in read_unlabelled(tmp_path)] == [("", "d")]
+    (tmp_path / "media.csv").write_text(media + "n,d,soon,a/2.jpg,image/jpeg\n")
+    with pytest.raises(WildsignError, match=r"Line 3 of .*media\.csv"):
+        read_unlabelled(tmp_path)
+    os.truncate(tmp_path / "media.csv", 1_000_000_001)
+    with pytest.raises(WildsignError, match=r"media\.csv is over the limit"):
+        read_unlabelled(tmp_path)
 
 
 def test_real_coco_and_camtrap_listings(data):

@@ -5,6 +5,7 @@ import queue
 import random
 import tempfile
 import threading
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -116,7 +117,7 @@ def _replay(unit: Unit, bursts: Sequence[Burst], arrivals: queue.Queue[Alert], s
         label = burst[0].label or ""
         alerts = []
         for visit in judge_burst(unit.recogniser, tuple(replace(photo, label=None, box=None) for photo in burst)):
-            unit.report(visit, unit.clock.stamp_photo(visit.time))
+            unit.report(replace(visit, id=str(uuid.uuid4()), timed_by_file=False), unit.clock.stamp())
             if visit.verdict.outcome != EMPTY:
                 alerts.append(arrivals.get(timeout=ANSWER_SECONDS))
         called = [alert.species or alert.outcome for alert in alerts] or [EMPTY]

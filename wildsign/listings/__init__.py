@@ -1,37 +1,43 @@
-"""Read PHOTOS: a folder, one photo, a CSV, COCO Camera Traps JSON or a Camtrap DP package."""
+"""Read PHOTOS: a folder, one photo or clip, a CSV, COCO Camera Traps JSON or a Camtrap DP package."""
 
 import json
 import logging
+import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from wildsign.errors import WildsignError
-from wildsign.images import SUFFIXES
 from wildsign.labels import EMPTY, checked_name, label_key, spellings
+from wildsign.listings.bursts import group_bursts
 from wildsign.listings.camtrap import read_camtrap
 from wildsign.listings.coco import read_coco
 from wildsign.listings.folder import read_folder
 from wildsign.listings.megadetector import with_boxes
-from wildsign.listings.table import read_table
-from wildsign.photos import Burst, Photo, group_bursts
+from wildsign.listings.table import read_table, within_limit
+from wildsign.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES, Burst, Photo
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
-MAX_LISTING_BYTES = 1_000_000_000  # about five million photos
+_SPREADSHEETS = {".xls", ".xlsx", ".ods", ".numbers"}
 
 log = logging.getLogger(__name__)
 
 
-def is_listing(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in {*SUFFIXES, *TABLE_SUFFIXES, ".json"}
+def read_unlabelled(source: Path) -> Iterator[Burst]:
+    """Bursts as a unit would meet them: without labels or boxes, and each file once."""
+    if is_card(source):
+        bursts = group_bursts((replace(photo, label=None) for photo in read_folder(source)), by_time=True)
+        if (first := next(bursts, None)) is None:
+            raise WildsignError(f"{source} holds no photos or clips: check the path.")
+        return chain([first], bursts)
+    return group_bursts({photo.name: replace(photo, label=None, box=None) for photo in _read(source)}.values())
 
 
-def read_unlabelled(source: Path) -> list[Burst]:
-    """Bursts as a unit would meet them: without labels or boxes, and each photo once."""
-    photos = {photo.name: replace(photo, label=None, box=None) for photo in _read(source)}
-    return group_bursts(photos.values())
+def is_card(source: Path) -> bool:
+    return os.path.isdir(source) and not os.path.isfile(source / "datapackage.json")  # noqa: PTH112, PTH113
 
 
 def read_labelled(source: Path, boxes: Path | None = None, known: Iterable[str] = ()) -> list[Burst]:
@@ -49,8 +55,8 @@ def read_labelled(source: Path, boxes: Path | None = None, known: Iterable[str] 
             f"No photo in {source} has a label: give each species a sub-folder, or add a `label` column."
         )
     usable = [photo for labels in by_path.values() if len(labels) == 1 for photo in labels.values()]
-    if left_out := len({photo.path for photo in photos}) - len(usable):
-        log.warning("%d photos have no label or several, and are left out.", left_out)
+    if left_out := {photo.path for photo in photos} - {photo.path for photo in usable}:
+        log.warning("%d files have no label or several, and are left out, such as %s.", len(left_out), min(left_out))
     return [part for burst in group_bursts(usable) for part in _by_label(burst)]
 
 
@@ -66,47 +72,49 @@ def _by_label(burst: Burst) -> list[Burst]:
 def _read(source: Path) -> list[Photo]:
     if not source.exists():
         raise WildsignError(f"There is no file or folder {source}: check the path.")
-    if (source / "datapackage.json").is_file():
+    if source.is_dir() and not is_card(source):
         source /= "datapackage.json"
     if source.is_dir():
-        photos = read_folder(source)
-    elif source.suffix.lower() in SUFFIXES:
+        photos = sorted(read_folder(source), key=lambda photo: photo.name.split("/"))
+    elif source.suffix.lower() in PHOTO_SUFFIXES:
         photos = [Photo(source, source.name)]
     elif source.suffix.lower() == ".json":
         photos = _parsed(
             source, lambda document: (read_camtrap if "resources" in document else read_coco)(document, source.parent)
         )
     elif source.suffix.lower() in TABLE_SUFFIXES:
-        photos = read_table(_within_limit(source))
-    else:
-        raise WildsignError(f"{source} is not a folder, a photo, a CSV or JSON: save a spreadsheet as CSV.")
+        photos = read_table(source)
+    elif source.suffix.lower() in _SPREADSHEETS:
+        raise WildsignError(f"{source} is a spreadsheet: save it as CSV.")
+    else:  # FFmpeg reads more kinds of video than have a suffix here
+        return [Photo(source, source.name, is_clip=True)]
     if not photos:
         raise WildsignError(f"{source} holds no photos: check the path.")
     if not any(photo.path.is_file() for photo in photos):
         raise WildsignError(
             f"None of the photos in {source} exists, such as {photos[0].path}: paths are relative to the listing."
         )
-    return _with_one_spelling_for_each_site(photos)
+    return photos if source.is_dir() else _with_one_spelling_for_each_place(photos)
 
 
-def _with_one_spelling_for_each_site(photos: list[Photo]) -> list[Photo]:
+def _with_one_spelling_for_each_place(photos: list[Photo]) -> list[Photo]:
     first: dict[str, str] = {}
-    sites = {
-        site: first.setdefault(label_key(site), site.strip())
-        for site, _ in Counter(p.site for p in photos).most_common()
-    }
-    return [photo if photo.site == sites[photo.site] else replace(photo, site=sites[photo.site]) for photo in photos]
-
-
-def _within_limit(path: Path) -> Path:
-    if path.stat().st_size > MAX_LISTING_BYTES:
-        raise WildsignError(f"{path} is over the limit of 1 GB for a listing: split it.")
-    return path
+    places = Counter(place for photo in photos for place in (photo.site, photo.camera))
+    spelt = {place: first.setdefault(label_key(place), place.strip()) for place, _ in places.most_common()}
+    return [
+        replace(
+            photo,
+            site=spelt[photo.site],
+            camera=spelt[photo.camera] or spelt[photo.site],
+            is_clip=photo.path.suffix.lower() in CLIP_SUFFIXES,
+        )
+        for photo in photos
+    ]
 
 
 def _parsed(path: Path, reader: Callable[[Any], list[Photo]]) -> list[Photo]:
     try:
-        return reader(json.loads(_within_limit(path).read_bytes()))
+        return reader(json.loads(within_limit(path).read_bytes()))
     except KeyError as error:
         raise WildsignError(f"{path} lacks the entry {error}: check which format it is in.") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:

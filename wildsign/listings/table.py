@@ -12,10 +12,13 @@ from wildsign.listings.times import parse_times
 from wildsign.photos import Photo
 
 HEADER_WITHIN_ROWS = 30
+MAX_LISTING_BYTES = 1_000_000_000  # about five million photos
+MISSING = {"NA", "NaN", "nan", "<NA>"}  # as R and pandas write it
 _COLUMN_NAMES = {
     "file": ("file", "filename", "filepath", "path", "image", "photo"),
     "label": ("label", "species", "class"),
-    "site": ("site", "location", "camera"),
+    "site": ("site", "location", "station"),
+    "camera": ("camera", "cameraid", "cam"),
     "sequence": ("sequence", "seqid", "sequenceid"),
     "time": ("time", "datetime", "timestamp"),
     "date": ("date",),
@@ -26,10 +29,16 @@ def _plain(heading: str) -> str:
     return "".join(filter(str.isalnum, heading.casefold()))
 
 
-def read_rows(path: Path, key_names: tuple[str, ...]) -> Iterator[dict[str, str]]:
-    """Rows below the first line that names a key column, by lower-case heading. Blank rows are skipped."""
+def within_limit(path: Path) -> Path:
+    if path.stat().st_size > MAX_LISTING_BYTES:
+        raise WildsignError(f"{path} is over the limit of 1 GB for a listing: split it.")
+    return path
+
+
+def read_rows(path: Path, key_names: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Rows below the first line that names a key column, by lower-case heading, each with its line's number."""
     try:
-        text = path.read_text("utf-8-sig")
+        text = within_limit(path).read_text("utf-8-sig")
         for delimiter in ",;\t|":
             rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             for row in itertools.islice(rows, HEADER_WITHIN_ROWS):
@@ -45,7 +54,8 @@ def read_rows(path: Path, key_names: tuple[str, ...]) -> Iterator[dict[str, str]
                         f"put quotes around text that holds {delimiter!r}."
                     )
                 if any(map(str.strip, row)) and [_plain(cell) for cell in row] != header:
-                    yield dict(zip(header, map(str.strip, row), strict=False))
+                    cells = ("" if cell.strip() in MISSING else cell.strip() for cell in row)
+                    yield rows.line_num, dict(zip(header, cells, strict=False))
             return
     except (UnicodeDecodeError, csv.Error):
         raise WildsignError(f"{path} is not a CSV in UTF-8: save it again as 'CSV UTF-8'.") from None
@@ -64,11 +74,19 @@ def locate(root: Path, name: str) -> Path:
 def read_table(path: Path) -> list[Photo]:
     rows = [
         {column: next((row[name] for name in names if name in row), "") for column, names in _COLUMN_NAMES.items()}
-        for row in read_rows(path, _COLUMN_NAMES["file"])
+        for _, row in read_rows(path, _COLUMN_NAMES["file"])
     ]
     rows = [row for row in rows if row["file"]]
     times = parse_times([row["time"] and f"{row['date']} {row['time']}".strip() for row in rows], path)
     return [
-        Photo(locate(path.parent, row["file"]), row["file"], row["label"], row["site"], row["sequence"], time)
+        Photo(
+            locate(path.parent, row["file"]),
+            row["file"],
+            row["label"],
+            row["site"] or row["camera"],
+            row["sequence"],
+            time,
+            camera="/".join(filter(None, (row["site"], row["camera"]))),
+        )
         for row, time in zip(rows, times, strict=True)
     ]
