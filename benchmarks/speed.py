@@ -120,8 +120,8 @@ def on_video(bundle, photos, scratch):
         grabbing, reading = (timed(lambda step=step: decode(step), time.process_time) for step in steps)
         ours = timed(lambda: judge_all(recogniser, video), time.process_time)
         print(
-            f"Quiet 1080p at 25 fps: {recogniser.detector.passes} detector passes; CPU {ours / reading:.2f} times that of "
-            f"decoding to frames, {ours / grabbing:.2f} times that of decoding without colour conversion"
+            f"Quiet 1080p at 25 fps: {recogniser.detector.passes} detector passes; CPU {ours / reading:.2f} times "
+            f"that of decoding to frames, {ours / grabbing:.2f} times that of decoding without colour conversion"
         )
         stream = Stream(recogniser.settings)
         gate = [timed(lambda tick=tick: list(stream.see(frames[tick % 4], tick / 5))) for tick in range(60)]

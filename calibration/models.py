@@ -23,7 +23,7 @@ from wildsign.storage import cache_folder, sha256_of, staged
 EXPORT_VERSION = 2  # raise it when the graphs change, so that cached ones are not used
 SAMPLES = {"encoder": ("fox", "deer", "badger", "heron"), "detector": ("fox", "deer")}
 NO_DETECTOR = "none"
-# OWL-ViT's were chosen on half of the visits (benchmarks/finding.py). YOLO's lie around MegaDetector's usual 0.2.
+# OWL-ViT's were chosen on half of the visits of docs/figures.md. YOLO's lie around MegaDetector's usual 0.2.
 OWLVIT = {
     "least": 0.005,
     "moving": 0.02,

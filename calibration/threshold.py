@@ -63,6 +63,7 @@ def calibrate_species(
         "model": model.id,
         "false_unknown_rate": rate,
         "alike": alike,
+        "examples": len(examples),
         "threshold": threshold,
         "infrared_threshold": infrared_threshold,
         "typical_scores": [float(value) for value in typical],

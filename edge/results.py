@@ -11,6 +11,11 @@ from wildsign.spreadsheet import SafeWriter
 _CATEGORIES = {"known": "1", "unknown": "1", "person": "2", "vehicle": "3"}
 
 
+def _failed(visit: Visit, name: str) -> bool:
+    """A clip that breaks off may still have shown something."""
+    return name in visit.damaged and name not in visit.boxes_by_file
+
+
 def write_lines(visits: Iterable[Visit], out: TextIO) -> None:
     for visit in visits:
         verdict = visit.verdict
@@ -47,10 +52,10 @@ def write_csv(visits: Iterable[Visit], out: TextIO) -> None:
                 else visit.start
             )
             result = [verdict.outcome, verdict.species, verdict.nearest, verdict.score, verdict.typicality]
-            if name in visit.damaged:
+            if _failed(visit, name):
                 result = ["unusable", None, None, None, None]
             boxes = json.dumps([box.rounded(4) for box in visit.boxes_by_file.get(name, {})])
-            count = 0 if name in visit.damaged else visit.count
+            count = 0 if _failed(visit, name) else visit.count
             writer.write([name, number, start, *result, visit.damaged.get(name), count, boxes])
 
 
@@ -61,7 +66,7 @@ def write_megadetector(visits: Iterable[Visit], out: TextIO) -> None:
     for visit in visits:
         category = _CATEGORIES.get(visit.verdict.outcome)
         for name in visit.files:
-            if name in visit.damaged:
+            if _failed(visit, name):
                 images[name] = {"file": name, "failure": visit.damaged[name], "detections": None}
                 continue
             detections = images.setdefault(name, {"file": name, "detections": []})["detections"]

@@ -55,6 +55,7 @@ class Rules(BaseModel, frozen=True):
     alike: Share = LEAST_ALIKE  # the cosine under which two crops are of different kinds of animal
     lookalikes: Annotated[list[NoAnimal], Field(max_length=MAX_LOOKALIKES)] = []  # what each really is
     same_thing: Share = 0.85  # the cosine to a lookalike above which an unknown is that thing again
+    examples: int = 0  # that it was fitted to, so that every lesson gives another id
     false_unknown_rate: float = 0
     threshold: float = -1
     infrared_threshold: float = -1

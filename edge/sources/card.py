@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import TypeVar
 
@@ -20,10 +20,12 @@ from edge.vision.thumbnails import HEIGHT, is_blind, thumbnail_of
 from edge.vision.visits import Visit
 from wildsign.images import DamagedPhotoError, Pixels, read_image, to_jpeg
 from wildsign.listings.account import BLIND
+from wildsign.listings.metadata import with_time
 from wildsign.photos import Burst, Photo
 from wildsign.pipeline import PipelineSettings
 from wildsign.species import Verdict
 
+TRIGGER_SECONDS = 15
 TICK_SECONDS = 0.001  # between files that bear the same time
 
 Job = TypeVar("Job")
@@ -94,7 +96,7 @@ def judge_burst(
     """Each file is in at least one visit. A subject that has rested since the burst `before` is left out."""
     reading = Reading(burst, recogniser.settings, beat)
     pipeline = Pipeline(recogniser, GAP_SECONDS if len(burst) == 1 else math.inf)
-    earlier = partial(_ending_of, before, recogniser.settings) if before else None
+    earlier = cache(partial(_ending_of, before, burst[0], recogniser.settings)) if before else None
     revised: dict[str, Visit] = {}
     try:
         for episode in reading.episodes():
@@ -117,11 +119,18 @@ def judge_burst(
 
 def _placed(visit: Visit, files: list[Photo], reading: Reading) -> Visit:
     """With its files, and their times in place of the pipeline's."""
-    first = next((one for one in files if one.name in reading.starts), files[0])
+    seen = (visit.start, visit.start + visit.duration) if visit.start is not None else (0, reading.end)
+    # Its own trigger's photos count even where it was not found, but not those of a time-lapse around them.
+    near = [
+        one
+        for one in files
+        if one.name in visit.boxes_by_file
+        or seen[0] - TRIGGER_SECONDS <= reading.starts.get(one.name, -math.inf) <= seen[1] + TRIGGER_SECONDS
+    ]
+    first = (near or files)[0]
     begin = reading.starts.get(first.name, 0)
-    into_clip = (visit.start or begin) - begin if first.is_clip else 0
-    photos = [reading.starts.get(one.name, 0) for one in files if not one.is_clip]
-    end = max([*photos, (visit.start or 0) + visit.duration])
+    into_clip = max(seen[0] - begin, 0) if first.is_clip else 0
+    end = max([seen[1], *(reading.starts[one.name] for one in near if not one.is_clip)])
     return replace(
         visit,
         id="",
@@ -136,14 +145,18 @@ def _placed(visit: Visit, files: list[Photo], reading: Reading) -> Visit:
     )
 
 
-def _ending_of(burst: Burst, settings: PipelineSettings) -> Episode:
-    """Enough of a burst to tell what was resting at its end."""
+def _ending_of(burst: Burst, following: Photo, settings: PipelineSettings) -> Episode:
+    """Enough of a burst to tell what was resting at its end, on the clock of the one `following`."""
+    episode = Episode([])
     if photos := tuple(photo for photo in burst if not photo.is_clip)[-2:]:
-        return next(Reading(photos, settings).episodes(), Episode([]))
-    with suppress(DamagedPhotoError):
-        pixels = first_frame(burst[-1])
-        return Episode([Frame(0, to_jpeg(pixels), thumbnail_of(pixels))], one_moment=True)
-    return Episode([])
+        episode = next(Reading(photos, settings).episodes(), episode)
+    else:
+        with suppress(DamagedPhotoError):
+            pixels = first_frame(burst[-1])
+            episode = Episode([Frame(0, to_jpeg(pixels), thumbnail_of(pixels))], one_moment=True)
+    for frame in episode.frames:
+        frame.time -= abs(with_time(following).moment - with_time(burst[-1]).moment)
+    return episode
 
 
 def first_frame(photo: Photo, seconds: float = 0) -> Pixels:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from edge.vision.episode import Episode
 from edge.vision.finding import Detection, find
 from edge.vision.recogniser import Recogniser
-from edge.vision.resting import SAME_PLACE, may_rest, rests, still_shows
+from edge.vision.resting import SAME_PLACE, rests, still_shows
 from edge.vision.tracks import Track, tracks_of
 from edge.vision.visits import Visit
 from wildsign.kinds import differ
@@ -44,7 +44,7 @@ class Pipeline:
         findings = find(self._recogniser, episode)
         self.subjects = [one.box for one in findings.detections]
         fresh = findings.detections
-        if before and any(map(may_rest, fresh)):
+        if before and any(map(_kept_still, fresh)):
             fresh = self._arrivals(fresh, before(), episode.one_moment)
         seen: dict[_Stay, list[Detection]] = {}
         for stay in self._stays:
@@ -66,10 +66,16 @@ class Pipeline:
 
     def _arrivals(self, found: list[Detection], before: Episode, one_moment: bool) -> list[Detection]:
         """The detector runs on the earlier episode only if a look at its last frame leaves a doubt."""
-        if not before.frames or not any(one.kind == "vehicle" or still_shows(before.frames[-1], one) for one in found):
+        if not before.frames:
             return found
-        earlier = [one for one in find(self._recogniser, before).detections if still_shows(before.frames[-1], one)]
-        return [one for one in found if not rests(one, earlier, one_moment)]
+        last = before.frames[-1]
+        # What is still there after half a day and hardly looks like an animal is a stump.
+        recent = found[0].frame.time - last.time <= LONGEST_REST_SECONDS
+        still = [one for one in found if _kept_still(one) and (recent or one.kind == "vehicle" or one.weight < 1)]
+        if not any(one.kind == "vehicle" or still_shows(last, one) for one in still):
+            return found
+        earlier = [one for one in find(self._recogniser, before).detections if still_shows(last, one)]
+        return [one for one in found if one not in still or not rests(one, earlier, one_moment)]
 
     def _open(self, track: Track, visit: Visit, decided: bool) -> _Stay:
         first, last = track.detections[0].frame.time, track.detections[-1].frame.time
@@ -137,3 +143,7 @@ class Pipeline:
         if not stay.decided or (stay.kind != "vehicle" and last.time - stay.since > LONGEST_REST_SECONDS):
             return False
         return bool(stay.resting) or last.time - stay.seen_at <= self._gap
+
+
+def _kept_still(detection: Detection) -> bool:
+    return not detection.moved or detection.kind == "vehicle"  # which seems to move when someone passes it

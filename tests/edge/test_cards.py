@@ -134,6 +134,16 @@ def test_reading_again_after_a_lesson_revises_sightings_and_a_persons_label_stay
     assert field.read() == [("north", "empty")]  # withdrawn, all but the one that a person has named
 
 
+def test_a_parked_subject_is_announced_once_across_wakes_and_hides_no_newcomer(field, drawn):
+    film = Film()
+    drawn["resting"] = [Image.fromarray(film.frame(("deer", 30, 40))[0]) for _ in range(3)]
+    drawn["passed"] = [Image.fromarray(film.frame(("deer", 30, 40), ("badger", x, 260))[0]) for x in (250, 350, 450)]
+    for hour, what in enumerate(("resting", "resting", "passed")):
+        field.shoot("north", what, JUNE + timedelta(hours=hour), first=10 * hour)
+        seen = field.wake()
+    assert seen == [("north", "badger"), ("north", "deer")]
+
+
 def test_a_photo_that_comes_a_wake_late_revises_its_visit(field):
     field.shoot("north", "deer", frames=slice(1, 2))
     field.wake()
@@ -282,6 +292,10 @@ def test_a_time_lapse_hides_no_animal_and_is_taken_in_while_it_runs(field, drawn
         last = field.shoot("north", "deer", JUNE + timedelta(minutes=minute, seconds=20), first=10 * minute + 1)
     os.utime(last, (time.time() - 3,) * 2)
     assert field.wake() == [("north", "deer")] * 2
+    assert [(one["time"][11:19], one["duration"]) for one in field.desk.sightings()] == [
+        ("21:12:20", 2),
+        ("21:01:20", 2),
+    ]
 
 
 def test_a_record_of_format_1_keeps_its_photos_even_if_they_move(field):

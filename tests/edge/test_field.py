@@ -1,6 +1,8 @@
 """Real photos and video, mostly from cameras that the bundle never saw."""
 
 from collections import Counter
+from dataclasses import replace
+from datetime import datetime, timedelta
 from itertools import takewhile
 
 import numpy as np
@@ -86,13 +88,15 @@ def test_hikers_in_every_shot_are_people_and_their_picture_may_not_leave(real_re
 
 
 @pytest.mark.parametrize("label", ["vehicle", "dog"])
-def test_a_subject_that_keeps_still_is_announced_once_and_hides_nothing(real_recogniser, other_sites, burst_of, label):
+def test_a_subject_that_keeps_still_is_announced_once(real_recogniser, other_sites, burst_of, label):
     photos = [burst for burst in other_sites if burst[0].label == label]
     surest = max(photos, key=lambda burst: max(judge_burst(real_recogniser, burst)[0].boxes.values(), default=0))
     frames = with_noise(read_image(surest[0].path, 480), 5)
     first, later = burst_of(frames[:3]), burst_of(frames[3:])
     assert [*map(kind_of, words(judge_burst(real_recogniser, first)))] == [kind_of(label)]
     assert words(judge_burst(real_recogniser, later, before=first)) == ["empty"]
+    next_week = tuple(replace(photo, time=datetime.now() + timedelta(days=7)) for photo in later)  # noqa: DTZ005
+    assert (words(judge_burst(real_recogniser, next_week, before=first)) == ["empty"]) == (label == "vehicle")
     elsewhere = next(burst for burst in photos if burst is not surest)
     assert words(judge_burst(real_recogniser, later, before=elsewhere)) != ["empty"]
 

@@ -160,6 +160,7 @@ def test_a_huge_listing_is_refused_unread(tmp_path):
         ("north/DCIM/100MEDIA", "north"),
         ("DCIM/100ABCDE", ""),
         ("north/101EK113", "north"),
+        ("north/MISC", "north"),
         ("101NORTH", "101NORTH"),
         ("site 1/cam A/2025-06-01", "site 1/cam A"),
         ("2025/06/01/north", "north"),
@@ -177,7 +178,7 @@ def test_a_camera_is_its_folder_less_dates_and_a_cards_own_folders(folders, came
 
 
 def test_a_site_and_a_camera_column_make_two_cameras_and_na_is_no_sequence(listing):
-    rows = "a/1.jpg,x,A,NA,2026-02-01 21:05", "a/2.jpg,x,B,NA,2026-02-01 21:05", "a/é.jpg,x,B,NA,2026-02-02 21:05"
+    rows = "a/1.jpg,x,A,NA,2026-02-01 21:05", "a/2.jpg,X.,B,NA,2026-02-01 21:05", "a/é.jpg,x,B,NA,2026-02-02 21:05"
     bursts = read_unlabelled(listing("\n".join(["file,site,camera,sequence,time", *rows])))
     assert [(len(burst), burst[0].site, burst[0].camera) for burst in bursts] == [(1, "x", f"x/{one}") for one in "ABB"]
 

@@ -99,13 +99,13 @@ def _read(source: Path) -> list[Photo]:
 
 def _with_one_spelling_for_each_place(photos: list[Photo]) -> list[Photo]:
     first: dict[str, str] = {}
-    places = Counter(place for photo in photos for place in (photo.site, photo.camera))
+    places = Counter(place for photo in photos for place in (photo.site, *photo.camera.split("/")))
     spelt = {place: first.setdefault(label_key(place), place.strip()) for place, _ in places.most_common()}
     return [
         replace(
             photo,
             site=spelt[photo.site],
-            camera=spelt[photo.camera] or spelt[photo.site],
+            camera="/".join(spelt[part] for part in photo.camera.split("/")) or spelt[photo.site],
             is_clip=photo.path.suffix.lower() in CLIP_SUFFIXES,
         )
         for photo in photos

@@ -19,7 +19,7 @@ _DATE = "|".join(
 )
 _DATES = re.compile(rf"({_DATE})(\W*(to)?\W*({_DATE}))?")
 _WITHIN_A_DATE = re.compile(rf"\d\d?|{_MONTH_NAME}")
-_MAKERS = re.compile(r"dcim|dcf|photos?|pictures?|images?|videos?|movies?|clips?|media")
+_MAKERS = re.compile(r"dcim|dcf|photos?|pictures?|images?|videos?|movies?|clips?|media|misc|private|system|lost\.dir")
 _NUMBERED = re.compile(
     r"\d{3}(media|recnx|ek\d{3}| btcf|mfcam|stlth|dscim|wgicm|hunti|sycam|photo|video|movie|gopro|canon)"
 )
