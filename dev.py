@@ -25,6 +25,8 @@ def set_up(extras: str, folder: Path = ROOT / ".venv", with_jetpack: bool = Fals
         print(f"Installing into {folder}. This takes a few minutes, once.", file=sys.stderr)
         if not (folder / "bin" / "pip").exists():
             venv.create(folder, with_pip=True, system_site_packages=with_jetpack)
+            if with_jetpack:  # its pip 22.0.2 builds with the system's setuptools, which is too old
+                subprocess.call([python, "-m", "pip", "install", "--quiet", "--upgrade", "pip"])
         if subprocess.call([python, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]):
             sys.exit("The install failed: see pip's message above.")
         stamp.write_text(wanted)

@@ -45,14 +45,18 @@ def classify(
 
 
 def export(bundle: BundleArgument) -> None:
-    """Build and check this machine's TensorRT engines."""
+    """Build and check this machine's TensorRT engines, also those that failed before."""
     from edge.doctor import speeds_of
     from edge.vision.recogniser import Recogniser
+    from export.engines import forget_failures
     from wildsign.bundle import load_bundle
+    from wildsign.storage import cache_folder
 
     loaded = load_bundle(bundle)
+    forget_failures()
     with closing(Recogniser(loaded.model, loaded.species, "tensorrt")) as recogniser:
         print(f"Passed the self-check: {speeds_of(recogniser)}.")
+    print(f"The engines are in {cache_folder('engines')}. The service finds them only if its user, wildsign, ran this.")
 
 
 def run(

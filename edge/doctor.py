@@ -89,7 +89,12 @@ def _one_frame(settings: UnitSettings) -> Pixels:
             newest = camera.next_frame(STALL_SECONDS + 0.5)
             fault = camera.fault
         if newest is None:
-            raise WildsignError(f"{fault} Check its cable, address and password, and stop the service if it holds it.")
+            check = (
+                "Enable its connector with jetson-io"
+                if settings.source.startswith("csi:")
+                else "Check its address and password"
+            )
+            raise WildsignError(f"{fault} {check}, check its cable, and stop the service if it holds it.")
         return newest[1]
     (latest,) = deque(read_unlabelled(path), maxlen=1)
     return first_frame(latest[-1])

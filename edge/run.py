@@ -11,6 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from edge.clock import uptime
+from edge.delivery.outbox import Priority
 from edge.delivery.updates import Updates
 from edge.settings import UnitSettings
 from edge.sources.camera import Camera, is_live
@@ -154,6 +155,8 @@ def _drain(unit: Unit, stop: threading.Event, patient: bool) -> None:
     """
     deadline, last = time.monotonic() + unit.settings.send_seconds, None
     while (first := unit.outbox.first(1)) and time.monotonic() < deadline and not stop.wait(0.05):
+        if unit.courier.out_of_budget and not (patient and first[0].priority <= Priority.ALERT):
+            break
         if patient and (first[0].kind == "alerts" or first != last):
             deadline, last = time.monotonic() + unit.settings.send_seconds, first
         unit.tick()

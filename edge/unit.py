@@ -37,6 +37,7 @@ from wildsign.service import notify_systemd
 ROOM_BYTES = 4_000_000  # freed at a time when the disk is full
 CHORE_SECONDS = 10.0
 COURIER_STALL_SECONDS = 60.0
+_URGENCY = {"person": Priority.PEOPLE_ALERT, "vehicle": Priority.PEOPLE_ALERT, "unknown": Priority.UNKNOWN_ALERT}
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,10 @@ class Unit:
         self._camera_fault: str | None = None
         self._run, self._power_mode, self._chores_due = secrets.token_hex(4), board.power_mode(), 0.0
         self._evidence = Evidence(settings.state / "evidence")
-        self.outbox = Outbox(settings.state / "outbox.sqlite", lambda: self._evidence.drop(ROOM_BYTES, unknown=False))
+        self.outbox = Outbox(
+            settings.state / "outbox.sqlite",
+            lambda: self._disk_is_full() and self._evidence.drop(ROOM_BYTES, unknown=False),
+        )
         self.courier = Courier(settings, self.outbox, self._health, self._receive_update)
         self.courier.start()
 
@@ -96,7 +100,7 @@ class Unit:
             sequence=self.outbox.counters["sequence"],
         )
         unknown = verdict.outcome == "unknown"
-        urgency = Priority.UNKNOWN_ALERT if unknown else Priority.ALERT
+        urgency = _URGENCY.get(verdict.outcome, Priority.ALERT)
         envelopes = [Envelope("alerts", alert.id, alert.revision, urgency, alert.encode())]
         if visit.features is not None and verdict.outcome in ("known", "unknown"):
             features = encode_features(self.recogniser.model.id, visit.features)
@@ -130,7 +134,7 @@ class Unit:
     def ask_for_an_answer(self) -> None:
         """Queue an alert that the station acknowledges and does not count."""
         alert = Alert.for_test(self.settings.unit, str(uuid.UUID(int=0)), self.clock.stamp())
-        self.outbox.put([Envelope("alerts", alert.id, 0, Priority.ALERT, alert.encode())])
+        self.outbox.put([Envelope("alerts", alert.id, 0, Priority.EFFORT, alert.encode())])
         self.courier.wake()
 
     def note_camera(self, fault: str | None) -> None:
@@ -154,7 +158,7 @@ class Unit:
             self._chores_due = now + CHORE_SECONDS
             if self.outbox.fault or self.outbox.unsaved:
                 self.outbox.retry_disk()
-            if self.outbox.fault and board.free_megabytes(self.settings.state) * 1e6 < ROOM_BYTES:
+            if self.outbox.fault and self._disk_is_full():
                 self._evidence.drop(ROOM_BYTES, unknown=False) or self._evidence.drop(ROOM_BYTES, unknown=True)
 
     def feed_watchdog(self) -> None:
@@ -172,6 +176,9 @@ class Unit:
     def has_evidence(self, alert_id: str) -> bool:
         return alert_id in self._evidence
 
+    def _disk_is_full(self) -> bool:
+        return board.free_megabytes(self.settings.state) * 1e6 < ROOM_BYTES
+
     def _hold_quota(self) -> None:
         """Known animals' frames go first, then pictures not yet sent, then unknowns' frames. Alerts never do."""
         while (excess := int(self._evidence.size + self.outbox.size - self.settings.disk_quota_mb * 1e6)) > 0:
@@ -188,10 +195,18 @@ class Unit:
         if self._updates.fault:
             self.courier.send_health()
 
-    def _health(self) -> bytes:
+    def _health(self) -> Health:
         recogniser, settings, age = self.recogniser, self.settings, self.frame_age()
         faults = [
-            fault[:300] for fault in (self.outbox.fault, self._updates.fault, *self.faults, *recogniser.faults) if fault
+            fault[:300]
+            for fault in (
+                self.outbox.fault,
+                self._evidence.fault,
+                self._updates.fault,
+                *self.faults,
+                *recogniser.faults,
+            )
+            if fault
         ]
         counters = dict(self.outbox.counters)
         return Health(
@@ -215,7 +230,7 @@ class Unit:
             faults=faults[:10],
             low_power=bool(settings.wake_minutes),
             cameras=sorted(self.cameras, key=lambda camera: not camera.fault),
-        ).encode()
+        )
 
 
 def _pictures_of(visit: Visit) -> tuple[bytes, bytes, Box | None]:

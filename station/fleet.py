@@ -7,7 +7,7 @@ from scipy.special import bdtrc
 
 from station.clocks import TOLERANCE_SECONDS, learn_boot
 from station.database import Database
-from wildsign.messages import Health, Status
+from wildsign.messages import HELD_WORDS, Health, Status
 
 GRACE_SECONDS = 600
 USUAL_INTERVAL_SECONDS = 900
@@ -45,8 +45,8 @@ def store_status(database: Database, unit: str, status: Status, now: float, repl
     else:
         wake = None if status.wake_in is None else now + status.wake_in
     database.execute(
-        "UPDATE units SET state = ?, wake = ? + iif(?, -coalesce(clock_error, 0), 0) WHERE unit = ?",
-        (status.state, wake, replayed, unit),
+        "UPDATE units SET state = ?, wake = ? + iif(?, -coalesce(clock_error, 0), 0), held = ? WHERE unit = ?",
+        (status.state, wake, replayed, status.held, unit),
     )
     if not replayed and status.state != "offline":
         note_heard(database, unit, now)
@@ -80,6 +80,8 @@ def is_silent(row: sqlite3.Row, health: Health | None, now: float) -> bool:
     if row["state"] == "sleeping" and row["wake"]:
         return bool(now > row["wake"] + GRACE_SECONDS)
     interval = health.interval if health else USUAL_INTERVAL_SECONDS
+    if row["held"] and row["state"] == "online":  # it may send no health until tomorrow
+        interval = max(interval, RECENT_SECONDS / 2)
     return row["heard"] is None or bool(now > row["heard"] + 2 * interval + GRACE_SECONDS)
 
 
@@ -117,6 +119,8 @@ def survey(database: Database, now: float, current_set: str | None) -> list[Unit
 
 def _message_problems(database: Database, row: sqlite3.Row, now: float) -> list[str]:
     problems = []
+    if row["held"]:
+        problems.append(f"Its daily budget is spent: {HELD_WORDS[row['held']]} wait for tomorrow.")
     if now - (row["twin_seen"] or 0) < RECENT_SECONDS:
         problems.append("Two units use this name: provision one of them again under another.")
     if now - (row["newer_seen"] or 0) < RECENT_SECONDS:

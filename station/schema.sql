@@ -85,7 +85,8 @@ CREATE TABLE units (
     newer_seen REAL,            -- when it last sent a format newer than ours
     wanted_set TEXT,
     previous_set TEXT,
-    told_silent REAL            -- the value of `heard` for which its silence was notified
+    told_silent REAL,           -- the value of `heard` for which its silence was notified
+    held TEXT                   -- what waits for its next day's budget
 );
 CREATE TABLE rejects (number INTEGER PRIMARY KEY, received REAL, unit TEXT, topic TEXT, reason TEXT, payload BLOB);
 

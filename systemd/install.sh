@@ -135,7 +135,12 @@ install_services() {
         service=wildsign-wake.timer
         mkdir -p "$units"/wildsign-wake.{service,timer}.d
         # The empty value clears every trigger, so the first wake is named again.
-        printf '%s\n' '[Timer]' 'OnUnitInactiveSec=' 'OnActiveSec=1min' "OnUnitInactiveSec=${minutes}min" >"$units/$service.d/installer.conf"
+        {
+            printf '%s\n' '[Timer]' 'OnCalendar=' 'OnActiveSec=1min'
+            for ((at = 0; at < 1440; at += minutes)); do
+                printf 'OnCalendar=*-*-01/%d %02d:%02d UTC\n' $((minutes < 1440 ? 1 : minutes / 1440)) $((at / 60)) $((at % 60))
+            done
+        } >"$units/$service.d/installer.conf"
         {
             printf '%s\n' '[Service]' "Environment=WAKE_MINUTES=$minutes"
             if [ "$suspend" = yes ]; then

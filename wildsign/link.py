@@ -5,6 +5,7 @@ import random
 import secrets
 import socket
 import ssl
+import struct
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -46,10 +47,12 @@ class Link:
         on_message: Callable[[str, bytes, bool], None],
         on_connect: Callable[[], None] = lambda: None,
         on_delivered: Callable[[int], None] = lambda _: None,
+        on_lost: Callable[[int], None] = lambda _: None,  # with the bytes that were published and never left
         will: tuple[str, bytes] | None = None,
     ) -> None:
         self._settings, self._subscriptions, self._will = settings, subscriptions, will
         self._on_message, self._on_connect, self._on_delivered = on_message, on_connect, on_delivered
+        self._on_lost, self._published = on_lost, 0
         self._url = urlsplit(settings.broker)
         self._tls = _tls_context(settings)
         self._port = self._url.port or (8883 if self._tls else 1883)
@@ -68,6 +71,7 @@ class Link:
         """Hand a message to the network thread. Returns its MQTT id, or None while the link is down."""
         client = self._client
         sent = client.publish(topic, payload, qos, retain) if client else None
+        self._published += len(payload)
         return sent.mid if sent and sent.rc == MQTTErrorCode.MQTT_ERR_SUCCESS else None
 
     def close(self, farewell: tuple[str, bytes] | None = None) -> None:
@@ -98,6 +102,7 @@ class Link:
         """Hold one connection until it ends. Returns why it did, and whether it was ever up."""
         ended = self._ended = threading.Event()
         refusals: list[str] = []
+        carried: list[int] = []  # when it was ready, and when it closed
 
         def on_connect(client: Client, _: Any, __: Any, reason: Any, ___: Any) -> None:
             if reason.is_failure:
@@ -107,12 +112,14 @@ class Link:
 
         def on_subscribe(client: Client, *_: Any) -> None:
             log.info("Connected to the broker at %s.", self.address)
-            self._client, self.problem = client, None
+            carried.append(_bytes_carried(client.socket()))
+            self._client, self.problem, self._published = client, None, 0
             self._on_connect()
             self.connected.set()
 
         client = self._new_client()
         client.on_connect, client.on_subscribe = on_connect, on_subscribe
+        client.on_socket_close = lambda _, __, connection: carried.append(_bytes_carried(connection))
         client.on_disconnect = lambda *_: ended.set()
         client.connect(str(self._url.hostname), self._port, self._settings.keepalive)
         client.loop_start()
@@ -123,6 +130,8 @@ class Link:
         client.disconnect()
         with suppress(AttributeError):  # paho's thread forgets itself if it ends just as it is joined
             client.loop_stop()
+        if was_up:
+            self._on_lost(self._published - (carried[1] - carried[0]) if len(carried) == 2 and all(carried) else 0)
         if refusals or was_up:
             return next(iter(refusals), "the connection dropped"), was_up
         if not ended.is_set():
@@ -154,6 +163,13 @@ class Link:
 def _send_promptly(_: Client, __: Any, connection: Any) -> None:
     # Nagle's algorithm would hold a small message back for 40 ms or more.
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _bytes_carried(connection: Any) -> int:
+    """Those that the other end has acknowledged, from Linux's tcp_info. 0 if it is not known."""
+    with suppress(AttributeError, OSError, struct.error):
+        return int(struct.unpack_from("Q", connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 128), 120)[0])
+    return 0
 
 
 def _tls_context(settings: LinkSettings) -> ssl.SSLContext | None:

@@ -74,6 +74,8 @@ Zone = Annotated[str, Field(max_length=64), AfterValidator(_zone)]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=180)]
 Outcome = Literal["known", "unknown", "empty", "person", "vehicle", "unusable"]
+Held = Literal["alerts", "extras"]  # what waits for the next day's budget; extras are all but alerts
+HELD_WORDS = {"alerts": "alerts", "extras": "pictures, effort and health"}
 Kind = Literal["alerts", "pictures", "features", "effort"]  # these go through the outbox
 
 
@@ -148,6 +150,7 @@ class Status(Message):
     state: Literal["online", "sleeping", "stopped", "offline"]
     wake_in: Seconds | None = None  # holds even when the clock behind `wake` is wrong
     wake: Time | None = None
+    held: Held | None = None
 
 
 class CameraHealth(BaseModel, frozen=True):

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from wildsign.errors import WildsignError
 
+STOP = threading.Event()  # the process has been asked to end
+
 
 def notify_systemd(state: str) -> None:
     """Send a state such as READY=1 or WATCHDOG=1. Without systemd it does nothing."""
@@ -21,11 +23,10 @@ def notify_systemd(state: str) -> None:
 
 
 def stop_on_signals() -> threading.Event:
-    stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         # From another thread: the interrupted one may hold the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    return stop
+        signal.signal(number, lambda *_: threading.Thread(target=STOP.set).start())
+    return STOP
 
 
 @contextmanager

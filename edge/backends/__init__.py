@@ -1,10 +1,12 @@
 """Choose where a graph runs."""
 
 import logging
+import subprocess
+import sys
 from pathlib import Path
 from typing import Literal
 
-from edge.backends.base import Backend
+from edge.backends.base import Backend, BackendError
 from edge.backends.gpu import open_gpu
 from export.builder import EngineError
 from wildsign.model import Graph
@@ -33,6 +35,8 @@ def open_backend(graph: Graph, choice: BackendName, many_visits: bool = False) -
                 faults.append(str(error))
     try:
         if backend is None:
+            if is_jetson():
+                _require_a_sound_cpu_runtime(graph, faults)
             from edge.backends.cpu import open_cpu
 
             backend = open_cpu(graph, faults, many_visits)
@@ -41,3 +45,11 @@ def open_backend(graph: Graph, choice: BackendName, many_visits: bool = False) -
             log.warning("%s", fault)
     log.info("Back end: %s for the %s%s.", backend.name, graph.role, reason)
     return backend, faults
+
+
+def _require_a_sound_cpu_runtime(graph: Graph, faults: list[str]) -> None:
+    """ONNX Runtime can abort where cores are offline, as in low power modes. Tried apart, that gives a message."""
+    code = "import onnxruntime, os, sys; onnxruntime.InferenceSession(sys.argv[1]); os._exit(0)"
+    if subprocess.run([sys.executable, "-I", "-c", code, graph.path("int8")], capture_output=True).returncode < 0:
+        remedy = "choose a power mode with every core online (nvpmodel)"
+        raise BackendError(" ".join([*faults[-1:], f"ONNX Runtime aborts on this board: {remedy}."]))

@@ -125,16 +125,18 @@ def open_gpu(graph: Graph, faults: list[str]) -> Backend:
     try:
         for precision in precisions(trt):
             engine = Engine(graph, precision, f"{trt.__version__} {gpu.name}")
-            if engine.rejection.exists():
-                faults.append(engine.rejection.read_text())
+            if failure := engine.failure():
+                faults.append(failure)
                 continue
             try:
                 return _stored_or_built(gpu, trt, engine, faults)
             except (EngineError, BackendError) as error:
                 faults.append(str(error))
-                if isinstance(error, BackendError) and precision != "fp32":
-                    engine.rejection.write_text(str(error))
-                    engine.path.unlink()
+                # One that was built and then would not load may only have found the GPU busy.
+                if isinstance(error, BackendError) or not engine.path.exists():
+                    with suppress(OSError):
+                        engine.rejection.write_text(str(error))
+                        engine.path.unlink()
         raise EngineError(f"No engine works on this board. {faults[-1]}")
     except BaseException:
         gpu.close()

@@ -4,23 +4,34 @@ import logging
 import queue
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from edge.delivery.budget import Budget
 from edge.delivery.outbox import Envelope, Outbox, Priority
 from edge.settings import UnitSettings
 from wildsign.errors import WildsignError
 from wildsign.link import Link, back_off
-from wildsign.messages import FROM_STATION, MAX_UPDATE_BYTES, Acks, Receipt, Status, decode, topic
+from wildsign.messages import (
+    FROM_STATION,
+    HELD_WORDS,
+    MAX_UPDATE_BYTES,
+    Acks,
+    Health,
+    Held,
+    Receipt,
+    Status,
+    decode,
+    topic,
+)
 
 WINDOW = 50  # text messages awaiting acknowledgement
 PATIENCE_SECONDS = 10.0  # for an acknowledgement, plus the time that the message takes on a slow link
 SLOW_BYTES_PER_SECOND = 1000
 LONGEST_PAUSE_SECONDS = 900.0
 MAX_RESTING = 200
-OVERHEAD_BYTES = 550  # TCP, TLS, MQTT and the acknowledgement
-PICTURE_BUDGET_SHARE = 0.8  # the rest of a day's budget is kept for text
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +40,14 @@ class Courier:
     """All state here belongs to the courier's thread. Others only queue work for it."""
 
     def __init__(
-        self, settings: UnitSettings, outbox: Outbox, health: Callable[[], bytes], on_update: Callable[[bytes], None]
+        self, settings: UnitSettings, outbox: Outbox, health: Callable[[], Health], on_update: Callable[[bytes], None]
     ) -> None:
         self._settings, self._outbox, self._health, self._on_update = settings, outbox, health, on_update
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._in_flight: dict[Receipt, float] = {}  # with its deadline
+        self._in_flight: dict[Receipt, tuple[float, int]] = {}  # with its deadline and size
+        self._budget = Budget(settings.daily_budget_kb, outbox.counters)
+        self._told_held: Held | None = None
+        self.out_of_budget = False  # nothing more can be sent today
         self._by_mqtt_id: dict[int, Receipt] = {}
         self._resting: dict[Receipt, tuple[int, float]] = {}  # after so many failures, until then
         self._settled: list[Receipt] = []
@@ -47,6 +61,7 @@ class Courier:
             lambda name, payload, _: self._work.put(partial(self._receive, name, payload)),
             lambda: self._work.put(self._greet),
             lambda mqtt_id: self._work.put(partial(self._delivered, mqtt_id)),
+            lambda unsent: self._work.put(partial(self._refund, unsent)),
             will=(self._topic("status"), Status(state="offline").encode()),
         )
 
@@ -56,6 +71,7 @@ class Courier:
 
     def wake(self) -> None:
         """Something new is in the outbox. It is worth one try, however silent the station has been."""
+        self.out_of_budget = False
         self._work.put(partial(setattr, self, "_paused_until", 0.0))
 
     def send_health(self) -> None:
@@ -65,7 +81,7 @@ class Courier:
         self.send_health()
         self._work.put(partial(setattr, self, "_running", False))
         self._thread.join(10)
-        self.link.close((self._topic("status"), farewell.encode()))
+        self.link.close((self._topic("status"), farewell.model_copy(update={"held": self._budget.held}).encode()))
 
     def _topic(self, *levels: str) -> str:
         return topic(self._settings.unit, *levels)
@@ -83,6 +99,8 @@ class Courier:
             self._expire(now)
             if self.link.connected.is_set() and self._greeted:
                 self._send(now)
+                if self._budget.held != self._told_held:
+                    self._say_online()
 
     def _greet(self) -> None:
         for receipt in self._in_flight:
@@ -92,8 +110,19 @@ class Courier:
         self._by_mqtt_id.clear()
         self._silences, self._paused_until, self._health_due = 0, 0.0, 0.0
         self._resting = {receipt: rest for receipt, rest in self._resting.items() if receipt.kind == "pictures"}
-        self.link.publish(self._topic("status"), Status(state="online").encode(), retain=True)
+        self._say_online()
         self._greeted = True
+
+    def _say_online(self) -> None:
+        """It is not charged, so that a spent budget can always be told."""
+        if self._budget.held and self._budget.held != self._told_held:
+            log.warning("Today's budget is spent: %s wait for tomorrow.", HELD_WORDS[self._budget.held])
+        self._told_held = self._budget.held
+        self.link.publish(self._topic("status"), Status(state="online", held=self._told_held).encode(), retain=True)
+
+    def _refund(self, unsent: int) -> None:
+        self._budget.refund([size for _, size in self._in_flight.values()], unsent)
+        self._greeted = False
 
     def _receive(self, name: str, payload: bytes) -> None:
         if name == self._topic("updates"):
@@ -130,7 +159,7 @@ class Courier:
             del self._resting[next(iter(self._resting))]
 
     def _expire(self, now: float) -> None:
-        overdue = [receipt for receipt, deadline in self._in_flight.items() if now > deadline]
+        overdue = [receipt for receipt, (deadline, _) in self._in_flight.items() if now > deadline]
         for receipt in overdue:
             del self._in_flight[receipt]
             self._rest(receipt, now)
@@ -141,8 +170,7 @@ class Courier:
     def _send(self, now: float) -> None:
         if now >= self._health_due:
             self._health_due = now + 60 * self._settings.health_minutes
-            if self._spend(len(health := self._health()), 1.0):
-                self.link.publish(self._topic("health"), health)
+            self._send_health()
         # While the station is silent, one message at a time asks whether it is back.
         window = 1 if self._silences else WINDOW
         if now < self._paused_until or len(self._in_flight) > window // 2:
@@ -160,26 +188,24 @@ class Courier:
             is_picture = envelope.priority >= Priority.UNKNOWN_PICTURE
             if len(self._in_flight) >= (1 if is_picture else window):
                 return
-            if not self._spend(len(envelope.payload), PICTURE_BUDGET_SHARE if is_picture else 1.0):
+            if not self._budget.spend(len(envelope.payload), envelope.priority):
+                self.out_of_budget = not self._in_flight
                 return
             bytes_ahead += len(envelope.payload)
             self._publish(envelope, now + PATIENCE_SECONDS + bytes_ahead / SLOW_BYTES_PER_SECOND)
 
+    def _send_health(self) -> None:
+        """A new fault, or its end, is as urgent as an alert."""
+        health, counters = self._health(), self._outbox.counters
+        faults = zlib.crc32(ascii(sorted(health.breakdowns)).encode()) if health.breakdowns else 0
+        priority = Priority.EFFORT if faults == counters["faults told"] else Priority.ALERT
+        if self._budget.spend(len(payload := health.encode()), priority):
+            self.link.publish(self._topic("health"), payload)
+            counters["faults told"] = faults
+
     def _publish(self, envelope: Envelope, deadline: float) -> None:
         levels = (envelope.kind, envelope.id) if envelope.kind in ("pictures", "features") else (envelope.kind,)
         mqtt_id = self.link.publish(self._topic(*levels), envelope.payload)
-        self._in_flight[envelope.receipt] = deadline
+        self._in_flight[envelope.receipt], self.out_of_budget = (deadline, len(envelope.payload)), False
         if mqtt_id and self._settings.acknowledged_by == "broker":
             self._by_mqtt_id[mqtt_id] = envelope.receipt
-
-    def _spend(self, size: int, share: float) -> bool:
-        """Count a message against today's budget, if it fits within that share of it."""
-        if self._settings.daily_budget_kb is None:
-            return True
-        counters, today = self._outbox.counters, int(time.time() // 86400)
-        if counters["budget day"] != today:
-            counters["budget day"], counters["budget spent"] = today, 0
-        if counters["budget spent"] + size + OVERHEAD_BYTES > share * self._settings.daily_budget_kb * 1000:
-            return False
-        counters["budget spent"] += size + OVERHEAD_BYTES
-        return True

@@ -1,5 +1,6 @@
 """Each visit's best full-size frame, kept under its alert's id, within the disk quota."""
 
+import errno
 import os
 import re
 import threading
@@ -23,6 +24,7 @@ class Evidence:
             self._sizes[unknown] = {entry.name: entry.stat().st_size for entry in files}
         self.size = sum(sum(sizes.values()) for sizes in self._sizes.values())
         self._dropped = 0
+        self.fault: str | None = None
 
     def __contains__(self, alert_id: str) -> bool:
         return any(alert_id + suffix in sizes for sizes in self._sizes.values() for suffix in PHOTO_SUFFIXES)
@@ -33,8 +35,12 @@ class Evidence:
                 try:
                     write_atomically(self._folders[unknown] / name, content)
                     break
-                except OSError:
-                    if not self._drop(len(content), unknown=False):
+                except OSError as error:
+                    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                    if not (is_full and self._drop(len(content), unknown=False)):
+                        self.fault = (
+                            None if is_full else f"Frames cannot be kept in {self._folders[unknown]}: {error.strerror}."
+                        )
                         self._dropped += 1
                         return
             self.size += len(content) - self._sizes[unknown].pop(name, 0)

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Priority(IntEnum):
+    PEOPLE_ALERT = -1  # and vehicles
     UNKNOWN_ALERT = 0
     ALERT = 1
     EFFORT = 2

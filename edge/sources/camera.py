@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import threading
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -22,9 +23,12 @@ READ_MILLISECONDS = 3000  # FFmpeg waits this out up to three times before it gi
 STALL_SECONDS = 12.0
 WEDGED_SECONDS = 120.0
 CSI_PATIENCE_SECONDS = 600.0  # then the service restarts, and NVIDIA's camera daemon with it
+FULL_HD = 1920, 1080
+VIDEO_DEVICES = Path("/sys/class/video4linux")
 _OPENCV = tuple(int(part) for part in cv2.__version__.split(".")[:2])
 _JETSON_TAIL = (
-    "nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! video/x-raw,format=BGR"
+    f"videorate drop-only=true max-rate={round(1 / FRAME_SECONDS)}"  # before anything is converted
+    " ! nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! video/x-raw,format=BGR"
     " ! appsink max-buffers=1 drop=true sync=false"
 )
 
@@ -47,7 +51,10 @@ def routes_to(source: str, jetson: bool) -> list[Route]:
     if source.startswith("/dev/"):
         return [Route(source, cv2.CAP_V4L2)]
     if source.startswith("csi:"):
-        caps = "video/x-raw(memory:NVMM),format=NV12,width=1920,height=1080,framerate=10/1"
+        # At 1080p an IMX219 shows only the middle of its sensor.
+        is_imx219 = any("imx219" in name.read_text() for name in VIDEO_DEVICES.glob("*/name"))
+        width, height = (1640, 1232) if is_imx219 else FULL_HD
+        caps = f"video/x-raw(memory:NVMM),format=NV12,width={width},height={height},framerate=10/1"
         return [Route(f"nvarguscamerasrc sensor-id={source[4:]} ! {caps} ! {_JETSON_TAIL}", cv2.CAP_GSTREAMER)]
     if not re.match(r"\w+://", source):
         return [Route(source, cv2.CAP_GSTREAMER)]
@@ -126,6 +133,9 @@ class Camera:
             try:
                 if capture.open(route.target, route.api, timeouts if takes_timeouts else []):
                     self._trouble = "sends no frames"
+                    if route.api == cv2.CAP_V4L2:  # else it is 640 x 480. The driver gives its nearest size.
+                        capture.set(cv2.CAP_PROP_FRAME_WIDTH, FULL_HD[0])
+                        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, FULL_HD[1])
                     self._drain(capture)
                 else:
                     self._trouble = "cannot be opened"

@@ -4,11 +4,19 @@ import json
 import shutil
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from edge.backends import open_backend
 from edge.backends.base import LEAST_SIMILARITY, BackendError
-from tests.support.processes import ROOT, wildsign
+from export.builder import EngineError
+from export.engines import Engine
+from tests.support.processes import ROOT, WILDSIGN, eventually, wildsign
+
+
+@pytest.fixture
+def photo(training):
+    return training.with_name("visit0-000-1.jpg")
 
 
 @pytest.fixture
@@ -31,11 +39,50 @@ def test_an_engine_is_built_once_and_again_when_stale_or_damaged(board, tmp_path
     assert "was damaged, and was rebuilt" in board()
 
 
-def test_fp16_that_gives_nan_yields_to_fp32_and_is_not_built_again(board):
-    for output in (board(faults="fp16-nan"), again := board(faults="fp16-nan")):
+def test_fp16_that_gives_nan_yields_to_fp32_and_is_not_built_again(board, bundle_path, photo):
+    first = board(faults="fp16-nan")
+    for output in (first, again := board("classify", bundle_path, photo, faults="fp16-nan")):
         assert "tensorrt fp16 gave NaN" in output
-        assert "the encoder on tensorrt fp32 takes" in output
+        assert "tensorrt fp32 for the encoder" in output
     assert "Building" not in again
+
+
+def test_a_build_that_failed_keeps_tensorrts_words_and_only_export_tries_again(board, bundle_path, photo):
+    first, again = (board("classify", bundle_path, photo, faults="build") for _ in range(2))
+    assert all("[E] no tactic" in output and "Back end: cpu" in output for output in (first, again))
+    assert ("Building" in first, "Building" in again, "Building" in board()) == (True, False, True)
+
+
+@pytest.mark.parametrize("whole_service", [True, False])
+def test_a_stop_during_a_build_ends_the_unit_and_counts_as_no_failure(
+    bundle_path, photo, processes, tmp_path, whole_service
+):
+    env = {"PYTHONPATH": str(ROOT / "tests/support/standin"), "WILDSIGN_CACHE": str(tmp_path), "STANDIN_FAULTS": "slow"}
+    flags = "--bundle", bundle_path, "--source", photo, "--unit", "a", "--state", tmp_path, "--broker", "127.0.0.1:1"
+    unit = processes.start(*WILDSIGN, "run", *flags, env=env)
+    (builder,) = eventually(lambda: "Building" in unit.output() and psutil.Process(unit.pid).children())
+    for process in (unit, builder)[: 1 + whole_service]:
+        process.terminate()
+    assert (unit.wait(30), builder.is_running(), unit.output().count("Building")) == (0, False, 1)
+    assert not list(tmp_path.glob("engines/*"))
+
+
+def test_a_stray_export_py_is_not_run_as_the_builder(bundle, tmp_path, monkeypatch):
+    (tmp_path / "export.py").write_text("open(__file__ + '.ran', 'w')")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(EngineError, match="TensorRT cannot be imported"):
+        Engine(bundle.model.encoder, "fp16", "no board").build()
+    assert not (tmp_path / "export.py.ran").exists()
+
+
+def test_a_cpu_runtime_that_aborts_gives_a_message(bundle, tmp_path, monkeypatch):
+    (tmp_path / "python").write_text("#!/bin/sh\nkill -ABRT $$")
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setattr("edge.backends.is_jetson", lambda: True)
+    assert open_backend(bundle.model.encoder, "cpu")[0].name == "cpu int8"
+    monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    with pytest.raises(BackendError, match="nvpmodel"):
+        open_backend(bundle.model.encoder, "cpu")
 
 
 def test_tensorrt_10_falls_back_on_its_fp16_flag(board):

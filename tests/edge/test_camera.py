@@ -29,6 +29,14 @@ def test_a_jetson_tries_its_hardware_decoder_before_ffmpeg():
     assert routes_to("csi:1", jetson=True)[0].target.startswith("nvarguscamerasrc sensor-id=1 ")
 
 
+def test_an_imx219_is_asked_for_its_whole_sensor(tmp_path, monkeypatch):
+    monkeypatch.setattr("edge.sources.camera.VIDEO_DEVICES", tmp_path)
+    assert "width=1920" in routes_to("csi:0", jetson=True)[0].target
+    (tmp_path / "video0").mkdir()
+    (tmp_path / "video0" / "name").write_text("vi-output, imx219 9-0010")
+    assert "width=1640,height=1232" in routes_to("csi:0", jetson=True)[0].target
+
+
 def test_an_unplugged_camera_and_a_mute_stream_are_reported_and_tried_again(monkeypatch):
     monkeypatch.setattr("edge.sources.camera.OPEN_MILLISECONDS", 500)
     monkeypatch.setattr("edge.sources.camera.STALL_SECONDS", 1)
@@ -93,7 +101,7 @@ import sys, time
 import edge.sources.camera
 from edge.clock import uptime
 edge.sources.camera.STALL_SECONDS = 2
-tail = "! videoconvert ! video/x-raw,format=BGR ! appsink max-buffers=1 drop=true sync=false"
+tail = "! " + edge.sources.camera._JETSON_TAIL.replace("nvvidconv", "videoconvert")
 camera = edge.sources.camera.Camera(f"rtspsrc location={sys.argv[1]} protocols=tcp latency=200 ! decodebin {tail}")
 camera.next_frame(20)
 time.sleep(2)

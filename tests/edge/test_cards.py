@@ -53,7 +53,7 @@ class Field:
 
     def _carry(self, unit, *_, **__):
         sent = unit.outbox.first(10_000)
-        self.desk.hear(("health", unit._health()), *((f"{one.kind}/{one.id}", one.payload) for one in sent))
+        self.desk.hear(unit._health(), *((f"{one.kind}/{one.id}", one.payload) for one in sent))
         unit.outbox.settle(one.receipt for one in sent)
         self.alerts_sent = sum(one.kind == "alerts" and b'"test":true' not in one.payload for one in sent)
 

@@ -115,13 +115,42 @@ def test_as_the_disk_fills_pictures_go_and_every_alert_reaches_it_in_the_end(sma
         assert [one.kind for one in reopened.first(999)].count("alerts") == 150
 
 
-def test_an_outbox_fault_costs_no_evidence_while_the_disk_has_room(start_unit, tmp_path):
-    (tmp_path / "unit" / "outbox.sqlite").mkdir(parents=True)  # it cannot be opened
+@pytest.mark.parametrize("blocked", ["outbox.sqlite", "evidence/unknown"])
+def test_a_fault_costs_no_evidence_while_the_disk_has_room(start_unit, tmp_path, blocked):
+    (path := tmp_path / "unit" / blocked).parent.mkdir(parents=True)
+    path.mkdir() if blocked == "outbox.sqlite" else path.touch()
     unit = start_unit()
-    see(unit, 1, "unknown")
+    for number, outcome in enumerate(("known", "unknown", "known")):
+        see(unit, number, outcome)
     unit.tick()
-    assert unit.outbox.fault
-    assert len(list((tmp_path / "unit/evidence").rglob("*.jpg"))) == 1
+    assert len(unit._health().faults) == 1
+    assert len(list((tmp_path / "unit/evidence/known").iterdir())) == 2
+
+
+def test_a_budget_that_extras_have_used_lets_alerts_through_people_last_of_all_and_says_so(start_unit, station, broker):
+    unit = start_unit(broker=broker.url, daily_budget_kb=20)
+    for number in range(30):
+        unit.report_effort(id_of(number), unit.clock.stamp(), 1)
+    eventually(lambda: b"pictures, effort and health wait for tomorrow" in fetch(station.url + "units"))
+    for number in range(12):
+        see(unit, number, "unknown", frame=None)
+    eventually(lambda: b"spent: alerts wait" in fetch(station.url + "units"))
+    see(unit, 99, "person", frame=None)
+    eventually(lambda: "person" in [one["outcome"] for one in station.sightings()])
+    assert 5 <= len(station.sightings()) < 13
+
+
+def test_what_never_left_before_the_link_broke_is_not_charged(start_unit):
+    with socket.create_server(("127.0.0.1", 0)) as stalled:
+        stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+        unit = start_unit(broker=f"127.0.0.1:{stalled.getsockname()[1]}", daily_budget_kb=100)
+        unit.outbox.put([envelope(alert(number)) for number in range(50)])
+        with stalled.accept()[0] as connection:
+            connection.recv(999)
+            connection.sendall(b"\x20\x02\0\0")  # CONNACK
+            connection.sendall(b"\x90\x04" + connection.recv(999)[2:4] + b"\1\1")  # SUBACK, and then it reads no more
+            eventually(lambda: unit.outbox.counters["budget spent"] > 40_000)
+        eventually(lambda: 0 < unit.outbox.counters["budget spent"] < 15_000)
 
 
 def test_a_days_budget_holds_pictures_back_and_lets_text_through(start_unit, station, broker):

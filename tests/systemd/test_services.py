@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -113,6 +114,9 @@ def test_the_installer_works_offline_twice_and_keeps_the_systems_opencv(tmp_path
     assert status == 0, log
     assert [path.name for path in units.glob("*.wants/*")] == ["wildsign-wake.timer"]
     assert "--seconds 5400" in (units / "wildsign-wake.service.d/installer.conf").read_text()
+    times = re.findall(r"OnCalendar=(.+)", (units / "wildsign-wake.timer.d/installer.conf").read_text())
+    assert (len(times), times[1]) == (16, "*-*-01/1 01:30 UTC")
+    assert re.search(r"^render:.*wildsign", (root / "etc/group").read_text(), re.MULTILINE)
     assert (root / "var/lib/wildsign/outbox.sqlite").read_text() == "kept"
     assert verify(units, "wildsign-wake.service", "wildsign-wake.timer") == (0, "")
 

@@ -7,6 +7,7 @@ STANDIN_VERSION sets the version, and STANDIN_FAULTS lists what goes wrong.
 import enum
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,10 @@ class Builder:
         assert config._workspace and network._strong != config._weak_fp16
         if "memory" in _FAULTS:
             os.kill(os.getpid(), signal.SIGKILL)
+        if "slow" in _FAULTS:
+            time.sleep(100)
+        if "build" in _FAULTS:
+            print("[TRT] [E] no tactic fits", flush=True)
         return None if "build" in _FAULTS else f"{__version__} {network._graph}".encode()
 
 
