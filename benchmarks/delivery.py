@@ -29,7 +29,7 @@ def start_courier(folder, name, broker, numbers):
     outbox = Outbox(folder / f"{name}.sqlite")
     for start in range(0, len(numbers), 500):
         outbox.put([envelope(alert(number)) for number in numbers[start : start + 500]])
-    return outbox, Courier(unit_settings(folder, broker, unit=name), outbox, lambda: health().encode(), print)
+    return outbox, Courier(unit_settings(folder, broker, unit=name), outbox, health, print)
 
 
 def be_units(folder, broker, units, each, ready):

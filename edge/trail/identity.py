@@ -1,6 +1,7 @@
 """The ids of a burst's alerts. They follow from its camera and content, so a second reading revises the first."""
 
 import json
+import sqlite3
 import uuid
 import zlib
 from collections import Counter
@@ -40,19 +41,7 @@ class Identities:
         for photo, stamp, content in zip(burst, entry.stamps, entry.contents, strict=True):
             own = self._ledger.file(photo.name)
             entry.tries.append(own["tries"] if own and own["stamp"] == stamp and not own["done"] else 0)
-            rows = self._ledger.files_with(content)
-            rows = [
-                row
-                for row in rows
-                if text(row["camera"]) == photo.camera or stamp_of(self._root / text(row["name"])) != row["stamp"]
-            ]
-            if (
-                own
-                and own["content"]
-                and not rows
-                and content_of(photo, int(own["stamp"].split()[0])) == own["content"]
-            ):
-                rows = [own]  # an upload that went on
+            rows = self._records_of(photo, content, own)
             entry.counted.append(
                 any(row["done"] for row in rows) or bool(own and own["done"] and own["stamp"] == stamp)
             )
@@ -71,6 +60,17 @@ class Identities:
             entry.alerts["former"] = former
         self.record(entry, entry.counted)
         return entry
+
+    def _records_of(self, photo: Photo, content: str | None, own: sqlite3.Row | None) -> list[sqlite3.Row]:
+        """Of this very picture: in its camera, in a place that it has left, or as an upload that has since gone on."""
+
+        def is_it(row: sqlite3.Row) -> bool:
+            return text(row["camera"]) == photo.camera or stamp_of(self._root / text(row["name"])) != row["stamp"]
+
+        if rows := list(filter(is_it, self._ledger.files_with(content))):
+            return rows
+        has_grown = own and own["content"] and content_of(photo, int(own["stamp"].split()[0])) == own["content"]
+        return [own] if own and has_grown else []
 
     def identified(self, entry: Entry, visits: list[Visit]) -> list[Visit]:
         """The visits to send, and a withdrawal of each that an earlier reading found and this one did not."""

@@ -41,7 +41,7 @@ class Detection:
 class Findings:
     detections: list[Detection]
     examined: list[Frame]
-    nobody: bool  # no examined frame has even a hint of a person or a vehicle
+    nobody: bool  # no examined frame has a vehicle, or even a hint of a person
 
 
 def find(recogniser: Recogniser, episode: Episode) -> Findings:
@@ -112,8 +112,9 @@ class _Search:
         # Once the trigger is explained, only frames without a subject are searched, and more is asked of them.
         explained = any(one.moved for one in found)
         frames = [frame for frame in self.frames if not explained or all(one.frame is not frame for one in found)]
+        covering = [one.box for one in found if one.moved or one.kind != "vehicle"]  # an animal may pass a parked one
         unexplained = (
-            place for place in motion.strongest(frames) if all(one.box.overlap(place[1]) < 0.5 for one in found)
+            place for place in motion.strongest(frames) if all(box.overlap(place[1]) < 0.5 for box in covering)
         )
         moving = (place for place in unexplained if motion.moved(*place) and not motion.is_glare(*place))
         places = list(islice(moving, settings.max_zooms // 2 if explained else settings.max_zooms))

@@ -21,7 +21,7 @@ STORE = "persistence true\nautosave_interval 1\npersistence_location {}/"
 def be_the_unit(state, broker, acknowledged_by, alerts, per_second):
     outbox = Outbox(state / "outbox.sqlite")
     settings = unit_settings(state, broker, acknowledged_by=acknowledged_by, keepalive=2)
-    courier = Courier(settings, outbox, lambda: health().encode(), print)
+    courier = Courier(settings, outbox, health, print)
     courier.start()
     while outbox.counters["sequence"] < alerts:
         outbox.counters["sequence"] += 1  # saved in the same commit as its alert
