@@ -18,7 +18,8 @@ BLIND_RANGE = 8  # grey levels
 def thumbnail_of(frame: Pixels) -> Thumbnail:
     small: cv2.typing.MatLike = frame
     if frame.shape[1] > 4 * WIDTH:  # averaging every pixel of a large frame would take milliseconds
-        small = cv2.resize(frame, (2 * WIDTH, 2 * HEIGHT), interpolation=cv2.INTER_LINEAR)
+        samples = 4 if frame.shape[1] > 10 * WIDTH else 2  # a video's frame was not averaged by its decoder
+        small = cv2.resize(frame, (samples * WIDTH, samples * HEIGHT), interpolation=cv2.INTER_LINEAR)
     return log_grey(cv2.resize(small, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA))
 
 

@@ -11,6 +11,7 @@ from PIL import Image
 
 from edge.sources.background import Background
 from edge.sources.live import Watcher
+from edge.sources.stream import Stream
 from edge.vision import pipeline
 from edge.vision.episode import Episode, Frame
 from edge.vision.finding import Detection, Findings
@@ -65,6 +66,13 @@ def test_a_quiet_scene_and_black_noise_cost_only_a_look_at_the_start(recogniser)
     heard, passes = watch(recogniser, film.still(5), dusk, film.still(100, light=0.0))
     assert (heard, passes) == watch(recogniser, Film().still(6)) == ([], passes)
     assert passes <= 4
+
+
+def test_sensor_noise_in_a_dark_1080p_scene_is_no_movement(bundle, data):
+    film = Film(background=Image.open(min((data / "ena24").rglob("*.jpg"))).resize((1920, 1080)))
+    stream, frames = Stream(bundle.model.settings), [frame for frame, _ in film.still(0.8)]
+    episodes = [one for tick in range(100) for one in stream.see(frames[tick % 4], tick / 5)]
+    assert ([len(episode.frames) for episode in episodes], stream.recording) == ([2], False)
 
 
 def test_the_infrared_switch_and_a_flash_raise_no_alert(recogniser, real_film):
