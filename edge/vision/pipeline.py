@@ -51,10 +51,14 @@ class Pipeline:
             seen[stay] = [one for one in fresh if rests(one, stay.resting, episode.one_moment)]
             fresh = [one for one in fresh if one not in seen[stay]]
 
+        free = list(self._stays)  # two that this episode tells apart are never one visit
         for track in tracks_of(self._recogniser, fresh):
+            if carried := self._stay_of(track, free):
+                free.remove(carried)
             if not episode.early:
-                seen.setdefault(self._decide(track, Visit.of(track, findings.nobody)), []).extend(track.detections)
-            elif track.verdict.outcome != "unknown" and not self._stay_of(track):
+                stay = self._decide(carried, track, Visit.of(track, findings.nobody))
+                seen.setdefault(stay, []).extend(track.detections)
+            elif track.verdict.outcome != "unknown" and not carried:
                 # The threshold was set on whole episodes, so an unknown must wait for its end.
                 self._open(track, replace(Visit.of(track, nobody=False), frame=None, features=None), decided=False)
         for stay in self._stays:
@@ -82,8 +86,7 @@ class Pipeline:
         self._stays.append(_Stay(track.kind, replace(visit, id=str(uuid.uuid4())), first, last, decided))
         return self._stays[-1]
 
-    def _decide(self, track: Track, visit: Visit) -> _Stay:
-        stay = self._stay_of(track)
+    def _decide(self, stay: _Stay | None, track: Track, visit: Visit) -> _Stay:
         if stay is None:
             return self._open(track, visit, decided=True)
         before = stay.visit
@@ -101,7 +104,7 @@ class Pipeline:
         stay.decided = True
         return stay
 
-    def _stay_of(self, track: Track) -> _Stay | None:
+    def _stay_of(self, track: Track, stays: list[_Stay]) -> _Stay | None:
         """The visit that this track carries on."""
         first = track.detections[0]
 
@@ -117,7 +120,7 @@ class Pipeline:
             before, now = stay.visit.features, track.features
             return before is None or now is None or not differ(self._recogniser.species, before, now)
 
-        candidates = [stay for stay in self._stays if carries_on(stay)]
+        candidates = [stay for stay in stays if carries_on(stay)]
         return max(candidates, key=lambda stay: stay.visit.verdict.species == track.verdict.species, default=None)
 
     def _news(self, stay: _Stay, episode: Episode) -> Iterator[Visit]:
