@@ -18,6 +18,7 @@ from wildsign.species import Verdict
 
 GAP_SECONDS = 5.0  # one that comes later is another visit
 LONGEST_REST_SECONDS = 12 * 3600  # of an animal or a person
+UNWATCHED_SECONDS = 1800  # after a longer pause between bursts, an animal may have left and come back
 
 
 @dataclass(eq=False)
@@ -73,9 +74,8 @@ class Pipeline:
         if not before.frames:
             return found
         last = before.frames[-1]
-        # What is still there after half a day and hardly looks like an animal is a stump.
-        recent = found[0].frame.time - last.time <= LONGEST_REST_SECONDS
-        still = [one for one in found if _kept_still(one) and (recent or one.kind == "vehicle" or one.weight < 1)]
+        recent = found[0].frame.time - last.time <= UNWATCHED_SECONDS
+        still = [one for one in found if _kept_still(one) and (recent or one.kind == "vehicle")]
         if not any(one.kind == "vehicle" or still_shows(last, one) for one in still):
             return found
         earlier = [one for one in find(self._recogniser, before).detections if still_shows(last, one)]

@@ -138,8 +138,8 @@ def test_a_parked_subject_is_announced_once_across_wakes_and_hides_no_newcomer(f
     film = Film()
     drawn["resting"] = [Image.fromarray(film.frame(("deer", 30, 40))[0]) for _ in range(3)]
     drawn["passed"] = [Image.fromarray(film.frame(("deer", 30, 40), ("badger", x, 260))[0]) for x in (250, 350, 450)]
-    for hour, what in enumerate(("resting", "resting", "passed")):
-        field.shoot("north", what, JUNE + timedelta(hours=hour), first=10 * hour)
+    for turn, what in enumerate(("resting", "resting", "passed")):
+        field.shoot("north", what, JUNE + timedelta(minutes=20 * turn), first=10 * turn)
         seen = field.wake()
     assert seen == [("north", "badger"), ("north", "deer")]
 
