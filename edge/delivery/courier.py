@@ -28,6 +28,7 @@ from wildsign.messages import (
 )
 
 WINDOW = 50  # text messages awaiting acknowledgement
+FIRST_WINDOW = 8  # after a break, so that a slow link answers before it breaks again; each answer adds one
 PATIENCE_SECONDS = 10.0  # for an acknowledgement, plus the time that the message takes on a slow link
 SLOW_BYTES_PER_SECOND = 1000
 LONGEST_PAUSE_SECONDS = 900.0
@@ -52,7 +53,7 @@ class Courier:
         self._resting: dict[Receipt, tuple[int, float]] = {}  # after so many failures, until then
         self._settled: list[Receipt] = []
         self._silences, self._paused_until, self._health_due = 0, 0.0, 0.0
-        self._running, self._greeted = True, False
+        self._running, self._greeted, self._window = True, False, WINDOW
         self._thread = threading.Thread(target=self._serve, name="courier", daemon=True)
         self.beat = time.monotonic()
         self.link = Link(
@@ -122,7 +123,7 @@ class Courier:
 
     def _refund(self, unsent: int) -> None:
         self._budget.refund([size for _, size in self._in_flight.values()], unsent)
-        self._greeted = False
+        self._greeted, self._window = False, FIRST_WINDOW
 
     def _receive(self, name: str, payload: bytes) -> None:
         if name == self._topic("updates"):
@@ -148,6 +149,7 @@ class Courier:
 
     def _settle(self, receipt: Receipt) -> None:
         self._settled.append(receipt)
+        self._window = min(self._window + 1, WINDOW)
         self._in_flight.pop(receipt, None)
         self._resting.pop(receipt, None)
         self._silences, self._paused_until = 0, 0.0
@@ -172,7 +174,7 @@ class Courier:
             self._health_due = now + 60 * self._settings.health_minutes
             self._send_health()
         # While the station is silent, one message at a time asks whether it is back.
-        window = 1 if self._silences else WINDOW
+        window = 1 if self._silences else self._window
         if now < self._paused_until or len(self._in_flight) > window // 2:
             return
         bytes_ahead, held = 0, set()
