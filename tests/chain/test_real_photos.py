@@ -3,10 +3,16 @@ import json
 import re
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+from calibration.encoding import colour_sample, encode_bursts
+from calibration.fitting import fit_whitening
+from calibration.threshold import calibrate_species, gravest
 from tests.support.processes import eventually, fetch, wildsign
 from wildsign.bundle import load_bundle
+from wildsign.listings import read_labelled
+from wildsign.photos import in_order_of_time
 
 
 def test_the_demo_runs_to_its_end_and_says_that_its_scenes_are_drawn():
@@ -43,3 +49,15 @@ def test_real_photos_through_separate_processes_and_mosquitto(trial, real_bundle
     assert sum(label == "empty" for label, _ in pairs) <= 0.05 * len(
         {row["sequence"] for row in test if row["label"] == "empty"}
     )
+
+
+def test_the_promise_holds_later_in_the_season(trial, real_bundle_path):
+    model, bursts = load_bundle(real_bundle_path).model, in_order_of_time(read_labelled(trial / "train.csv"))
+    visits = [one.example for one in encode_bursts(model, bursts, in_grey=colour_sample(bursts)) if one.example]
+    early, late = visits[: len(visits) * 3 // 5], visits[len(visits) * 3 // 5 :]
+    names = sorted(name for name, count in Counter(one.label for one in early).items() if count > 1)
+    early = [one for one in early if one.label in names]
+    species = calibrate_species(early, names, replace(model, whitening=fit_whitening(early)), "published", 0.05).species
+    outcomes = Counter(gravest(species, one.seen).outcome for one in late if one.label in names)
+    assert outcomes.total() >= 12
+    assert outcomes["unknown"] <= 0.1 * outcomes.total()
