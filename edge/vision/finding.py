@@ -40,7 +40,6 @@ class Detection:
 @dataclass(frozen=True)
 class Findings:
     detections: list[Detection]
-    examined: list[Frame]
     nobody: bool  # no examined frame has a vehicle, or even a hint of a person
 
 
@@ -51,7 +50,7 @@ def find(recogniser: Recogniser, episode: Episode) -> Findings:
         return _Search(recogniser, limits, motion, frames, episode.one_moment).run()
     moved = any(motion.regions(frame) for frame in frames)
     shown = frames if moved or episode.one_moment else []
-    return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], frames, False)
+    return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], False)
 
 
 @dataclass
@@ -74,7 +73,7 @@ class _Search:
         found = self._reconciled(found) or self._still(candidates)
         nobody = "person" in self.limits.kinds and not hinted and all(one.kind == "animal" for one in found)
         weighed = [replace(one, weight=min(one.confidence / self.limits.sure, 1)) for one in found]
-        return Findings(weighed, self.frames, nobody)
+        return Findings(weighed, nobody)
 
     def _detected(self, candidates: list[tuple[Frame, Candidate]]) -> list[Detection]:
         """What one pass of the detector settles, alone or with motion."""

@@ -194,7 +194,7 @@ def test_whatever_is_seen_revisions_count_up_and_a_visit_is_decided_once(script)
         found = [Detection(frame, Box(0.1, 0.1, 0.3, 0.3), "animal", 0.1, True, "", 0.5) for frame in frames]
         tracks = [Track(one, found, one.nearest) for one in VERDICTS if one in verdicts]
         with (
-            patch.object(pipeline, "find", return_value=Findings(found, frames, True)),
+            patch.object(pipeline, "find", return_value=Findings(found, True)),
             patch.object(pipeline, "differ", lambda _, first, second: first != second),
             patch.object(pipeline, "tracks_of", return_value=tracks),
         ):
