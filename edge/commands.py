@@ -90,14 +90,17 @@ def doctor(
     state: StateOption = None,
     backend: UnitBackendOption = None,
 ) -> None:
-    """Check a unit from lens to station."""
+    """Check a unit from lens to station, and write a report that holds no secret."""
     from edge.doctor import examine
+    from edge.doctor_report import write_report
     from edge.settings import UnitSettings
     from wildsign.settings import load_settings
 
     flags = {"bundle": bundle, "source": source, "broker": broker, "unit": unit, "state": state, "backend": backend}
-    healthy = True
-    for finding in examine(load_settings(UnitSettings, config, **flags)):
-        print(f"{'ok' if finding.passed else 'FAILED':7}{finding.check:12} {finding.text}", flush=True)
-        healthy &= finding.passed
-    raise Exit(0 if healthy else 1)
+    settings, findings = load_settings(UnitSettings, config, **flags), []
+    for finding in examine(settings):
+        print(finding, flush=True)
+        findings.append(finding)
+    report = write_report(settings.state, findings)
+    print(f"The report is in {report}. It holds no password, key, address or photo.", file=sys.stderr)
+    raise Exit(0 if all(finding.passed for finding in findings) else 1)

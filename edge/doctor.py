@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +15,14 @@ import numpy as np
 from edge import board
 from edge.backends import is_jetson
 from edge.clock import Clock
+from edge.comparison import compare_with_cpu
 from edge.settings import UnitSettings
 from edge.sources.camera import STALL_SECONDS, Camera, is_live
 from edge.sources.card import first_frame
 from edge.vision.recogniser import Recogniser
 from edge.vision.thumbnails import is_blind, thumbnail_of
 from wildsign.bundle import load_bundle
-from wildsign.errors import WildsignError
+from wildsign.errors import WildsignError, first_line
 from wildsign.images import DamagedPhotoError, Pixels, to_jpeg
 from wildsign.link import CONNECT_SECONDS, Link
 from wildsign.listings import read_unlabelled
@@ -37,22 +38,30 @@ class Finding(NamedTuple):
     passed: bool
     text: str
 
+    def __str__(self) -> str:
+        return f"{'ok' if self.passed else 'FAILED':7}{self.check:12} {self.text}".rstrip()
+
 
 def examine(settings: UnitSettings) -> Iterator[Finding]:
-    checks: dict[str, Callable[[UnitSettings], str]] = {
-        "disk": _disk,
-        "clock": _clock,
-        "camera": _camera,
-        "bundle": _bundle,
-        "engine": _engine,
+    frames: list[Pixels] = []  # from the camera, for the engines
+    checks: dict[str, Callable[[], str]] = {
+        "disk": lambda: _disk(settings),
+        "clock": lambda: _clock(settings),
+        "camera": lambda: _camera(settings, frames),
+        "bundle": lambda: _bundle(settings),
+        "engine": lambda: _engine(settings, frames),
     }
     for name, check in checks.items():
         try:
-            yield Finding(name, True, check(settings))
+            yield Finding(name, True, check())
         except (WildsignError, DamagedPhotoError) as error:
             yield Finding(name, False, str(error))
         except OSError as error:
             yield Finding(name, False, f"{error}: check the path and its permissions.")
+        except ImportError as error:
+            yield Finding(name, False, f"{first_line(error)}: run the installer again, or pip install '.[cpu]'.")
+        except Exception as error:  # a library's own, which must not cost the report
+            yield Finding(name, False, f"{type(error).__name__}: {first_line(error)}")
     try:
         yield from _link(settings)
     except WildsignError as error:
@@ -74,11 +83,12 @@ def _clock(settings: UnitSettings) -> str:
     return f"{now}. Compare it with your watch."
 
 
-def _camera(settings: UnitSettings) -> str:
+def _camera(settings: UnitSettings, frames: list[Pixels]) -> str:
     frame, saved = _one_frame(settings), settings.state / "test-frame.jpg"
     write_atomically(saved, to_jpeg(frame))
     if is_blind(thumbnail_of(frame)):
         raise WildsignError(f"The frame in {saved} shows nothing: uncover the lens, or light the scene.")
+    frames.append(frame)
     return f"{frame.shape[1]} x {frame.shape[0]}. Check the aim in {saved}."
 
 
@@ -105,13 +115,21 @@ def _bundle(settings: UnitSettings) -> str:
     return f"{bundle.model.name}, knowing {', '.join(bundle.species.rules.names)}."
 
 
-def _engine(settings: UnitSettings) -> str:
+def _engine(settings: UnitSettings, frames: Sequence[Pixels]) -> str:
     bundle = load_bundle(settings.bundle)
     with closing(Recogniser(bundle.model, bundle.species, settings.backend)) as recogniser:
         speeds = speeds_of(recogniser)
+        comparisons = [
+            compare_with_cpu(network, graph, frames)
+            for graph, network in zip(bundle.model.graphs, recogniser.networks, strict=True)
+            if not network.name.startswith("cpu")
+        ]
+    text = " ".join([f"With {bundle.model.name}, {speeds}.", *(one.text for one in comparisons), *recogniser.faults])
     if is_jetson() and recogniser.backend_name.startswith("cpu") and settings.backend != "cpu":
-        raise WildsignError(f"This Jetson is using its CPU. {' '.join(recogniser.faults)}")
-    return " ".join([f"{speeds}.", *recogniser.faults])
+        raise WildsignError(f"This Jetson is using its CPU. {text}")
+    if any(one.agrees is False for one in comparisons):
+        raise WildsignError(f'{text} Set `backend = "cpu"` for now, and send us the report.')
+    return text
 
 
 def speeds_of(recogniser: Recogniser) -> str:

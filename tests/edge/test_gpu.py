@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from edge.backends.base import self_check
+from edge.comparison import compare_with_cpu
 from edge.doctor import speeds_of
 from edge.sources.card import judge_burst
 from edge.vision.recogniser import Recogniser
@@ -23,6 +24,12 @@ def gpu(bundle):
 
 def test_half_precision_engines_build_and_pass_their_self_checks(gpu):
     assert all(network.name.endswith("fp16") for network in gpu.networks), gpu.faults
+
+
+def test_each_engine_agrees_with_the_cpu_by_day_and_night(gpu):
+    for graph, network in zip(gpu.model.graphs, gpu.networks, strict=True):
+        comparison = compare_with_cpu(network, graph)
+        assert comparison.agrees, comparison.text
 
 
 def test_the_gpu_sees_what_the_cpu_sees(gpu, recogniser, tmp_path):

@@ -86,6 +86,8 @@ class Builder:
         assert config._workspace and network._strong != config._weak_fp16
         if "memory" in _FAULTS:
             os.kill(os.getpid(), signal.SIGKILL)
+        if "greedy" in _FAULTS:  # for a real limit on memory
+            np.ones(1 << 30, np.uint8)
         if "slow" in _FAULTS:
             time.sleep(100)
         if "build" in _FAULTS:
@@ -112,8 +114,11 @@ class IExecutionContext:
         }
         names = [output.name for output in session.get_outputs()]
         for name, values in zip(names, session.run(names, feed), strict=True):
-            spoilt = f"{self._engine._precision}-nan" in _FAULTS
-            memory[name][:] = (values * np.float32(np.nan if spoilt else 1)).view(np.uint8).ravel()
+            if f"{self._engine._precision}-nan" in _FAULTS:
+                values = values * np.float32(np.nan)
+            if f"dark-{name}" in _FAULTS and feed["image"].mean() < 60:  # the self-check has no dark picture
+                values = np.roll(values, 1, -1)
+            memory[name][:] = values.view(np.uint8).ravel()
 
     def __del__(self):
         driver._require_context()
