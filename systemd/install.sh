@@ -47,7 +47,7 @@ check_jetpack() {
         case $major in 36) name="JetPack 6.0" ;; 34 | 35) name="JetPack 5" ;; *) name="JetPack 4 or older" ;; esac
         fail "This board runs $name (L4T $major.$minor): flash JetPack 6.1 or later."
     fi
-    $python -c "import cv2, numpy" || fail "JetPack's OpenCV cannot be imported: apt install nvidia-jetpack, and remove any NumPy 2."
+    $python -c "import cv2, numpy" || fail "JetPack's OpenCV cannot be imported: apt install nvidia-jetpack. If NumPy is blamed above, use 1.26."
 }
 
 # Before anything is stopped, so that a working unit never gets a bundle that it cannot open.
@@ -89,6 +89,13 @@ gather_wheels() {
     PATH=/usr/local/cuda/bin:$PATH "$scratch/tools/bin/pip" wheel --wheel-dir "$1" "$scratch/project[jetson,cpu]" "numpy<2" pip
 }
 
+stop_services() {
+    # First, since an earlier release suspends the board whenever a wake ends.
+    rm -f /etc/systemd/system/wildsign-wake.service.d/installer.conf
+    systemctl daemon-reload
+    systemctl stop wildsign-wake.timer wildsign-wake.service wildsign-unit.service 2>/dev/null || true
+}
+
 install_program() {
     local program=$root/opt/wildsign chosen=() wheel pip
     for wheel in "$wheels"/*.whl; do
@@ -100,7 +107,7 @@ install_program() {
     done
     $python -m venv --clear --without-pip --system-site-packages "$program"
     PYTHONPATH=${pip:?the wheels lack pip} "$program/bin/python" -m pip install --quiet --no-index --no-deps --ignore-installed "${chosen[@]}"
-    install "$here/wait-for-gpu" "$program/bin"
+    install "$here"/{wait-for-gpu,suspend-until-wake} "$program/bin"
 }
 
 install_settings() {
@@ -144,9 +151,9 @@ install_services() {
         {
             printf '%s\n' '[Service]' "Environment=WAKE_MINUTES=$minutes"
             if [ "$suspend" = yes ]; then
-                # If the alarm cannot be set, the second line does not run and the board stays awake.
-                echo "ExecStopPost=+/usr/sbin/rtcwake --mode no --seconds $((minutes * 60))"
-                echo "ExecStopPost=+/usr/bin/systemctl --no-block suspend"
+                # A little later, when the timer has decided whether the next wake is due already.
+                echo "ExecStopPost=+/usr/bin/systemd-run --collect --on-active=5 --timer-property=AccuracySec=1s" \
+                    "/opt/wildsign/bin/suspend-until-wake $((minutes * 60))"
             fi
         } >"$units/wildsign-wake.service.d/installer.conf"
     fi
@@ -164,7 +171,7 @@ if [ -z "$wheels" ]; then
     wheels=$scratch/wheels
     gather_wheels "$wheels"
 fi
-[ -n "$root" ] || systemctl stop wildsign-wake.timer wildsign-unit.service 2>/dev/null || true
+[ -n "$root" ] || stop_services
 install_program
 install_settings
 install_services

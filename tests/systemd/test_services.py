@@ -46,7 +46,8 @@ def test_each_service_is_hardened_to_3_5_or_better(service):
 
 
 def test_the_scripts_pass_shellcheck():
-    assert run(needs("shellcheck"), SYSTEMD / "install.sh", SYSTEMD / "wait-for-gpu", ROOT / ".ci" / "run") == (0, "")
+    scripts = [SYSTEMD / name for name in ("install.sh", "wait-for-gpu", "suspend-until-wake")]
+    assert run(needs("shellcheck"), *scripts, ROOT / ".ci" / "run") == (0, "")
 
 
 def board(folder, release):
@@ -113,7 +114,7 @@ def test_the_installer_works_offline_twice_and_keeps_the_systems_opencv(tmp_path
     status, log = run(*install, *again, "--low-power", "90", "--suspend", "yes")
     assert status == 0, log
     assert [path.name for path in units.glob("*.wants/*")] == ["wildsign-wake.timer"]
-    assert "--seconds 5400" in (units / "wildsign-wake.service.d/installer.conf").read_text()
+    assert "suspend-until-wake 5400" in (units / "wildsign-wake.service.d/installer.conf").read_text()
     times = re.findall(r"OnCalendar=(.+)", (units / "wildsign-wake.timer.d/installer.conf").read_text())
     assert (len(times), times[1]) == (16, "*-*-01/1 01:30 UTC")
     assert re.search(r"^render:.*wildsign", (root / "etc/group").read_text(), re.MULTILINE)
