@@ -4,6 +4,8 @@
 python3 dev.py demo [PHOTOS]
 python3 dev.py test [pytest's arguments]
 python3 dev.py gpu BUNDLE
+python3 dev.py systemd
+python3 dev.py aarch64 BUNDLE
 python3 dev.py setup
 """
 
@@ -37,6 +39,16 @@ def run(python: str, *arguments: str) -> None:
     os.execv(python, [python, "-m", *arguments])
 
 
+def run_emulated(checks: str, *packages: str) -> None:
+    if os.geteuid():
+        sys.exit("This installs Debian's packages and builds a system in a folder: run it as root.")
+    for action in (["update"], ["install", "--yes", "--no-install-recommends", "mmdebstrap", *packages]):
+        if subprocess.call(["apt-get", "-qq", *action], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"}):
+            sys.exit("The install failed: see apt's message above.")
+    os.chdir(ROOT)
+    run(set_up("dev"), "pytest", "--exitfirst", "--verbose", "--durations=0", f"tests/emulated/{checks}.py")
+
+
 def main() -> None:
     match sys.argv[1:]:
         case ["demo", *arguments]:
@@ -50,6 +62,11 @@ def main() -> None:
             os.chdir(ROOT)
             python = set_up("jetson,cpu,test", ROOT / ".venv-gpu", with_jetpack=True)
             run(python, "pytest", "-m", "gpu", "tests/edge/test_gpu.py")
+        case ["systemd"]:
+            run_emulated("systemd_checks", "qemu-system-x86", "e2fsprogs", "systemd")
+        case ["aarch64", bundle]:
+            os.environ["WILDSIGN_TEST_BUNDLE"] = str(Path(bundle).resolve())
+            run_emulated("aarch64_checks", "qemu-user-static")
         case ["setup"]:
             set_up("dev")
         case _:
