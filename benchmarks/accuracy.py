@@ -53,7 +53,7 @@ def fit(model, train, score="published", rate=0.05):
     names = sorted(name for name, count in visits.items() if count > 1 and name != "empty")
     in_order = sorted(train, key=lambda visit: visit.burst[0].path.name)
     examples = [visit.example for visit in in_order if visit.example and visit.label in (*names, "empty")]
-    model = replace(model, whitening=fit_whitening(examples))
+    model = replace(model, whitening=fit_whitening(examples, model.width))
     return model, calibrate_species(examples, names, model, score, rate)
 
 
@@ -105,6 +105,7 @@ def measure(model, visits, splits, score="published", rate=0.05, rivals=False, t
         species, scorers = calibration.species, our_scorers(calibration.species)
         if rivals:
             training = Training.of(species, calibration.examples)
+            scorers |= {"published, with no allowance": species.scores}
             scorers |= fit_rivals(training) | {f"ViM {size}": fit_rivals(training, size)["ViM"] for size in (32, 128)}
         results = judge_all(species, [(tested or visits)[key] for key in test], scorers)
         ones = np.ones(len(test))

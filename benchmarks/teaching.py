@@ -8,6 +8,7 @@
 import argparse
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,11 +17,9 @@ import numpy as np
 
 from benchmarks.accuracy import encode, encode_set, fit
 from calibration.commands import DEFAULT_ENCODER
-from calibration.examples import Example, pack
-from calibration.teaching import teach
+from calibration.examples import pack
+from calibration.teaching import group_alike, teach
 from calibration.threshold import gravest
-from station.lessons import group_alike
-from wildsign.appearance import Appearance
 from wildsign.species import as_update
 
 PLANS = {"nacti": (9, 5), "missouri": (5, 3)}  # the visits that a species needs, and how many of them teach
@@ -48,12 +47,37 @@ def early(group):
     return group[: len(group) * 7 // 10]
 
 
-def taught_with(lesson, model, old):
+def as_bundle(model, calibration):
+    return SimpleNamespace(
+        model=model, species=calibration.species, teaching_content=lambda: pack(calibration.examples)
+    )
+
+
+def as_sent(visit):
     """The station has only each visit's mean features, in FP16."""
-    bundle = SimpleNamespace(model=model, species=old.species, teaching_content=lambda: pack(old.examples))
-    sent = [visit.example.seen.features.astype(np.float16).astype(np.float32) for visit in lesson]
-    new = [Example(lesson[0].label, Appearance(features)) for features in sent]
-    return teach(bundle, new)[0].species
+    seen = visit.example.seen
+    features = seen.features.astype(np.float16).astype(np.float32)
+    return replace(visit.example, seen=replace(seen, features=features, crops=None), colour=None)
+
+
+def taught_with(lesson, model, old):
+    return teach(as_bundle(model, old), [as_sent(visit) for visit in lesson]).calibration.species
+
+
+def many_labels(model, visits, count=5000):
+    """Real visits with noise, so that no two are the same."""
+    frozen, old = fit(model, visits.values())
+    random, real = np.random.default_rng(0), [as_sent(visit) for visit in visits.values() if visit.example]
+    noisy = [
+        replace(
+            one, seen=replace(one.seen, features=one.seen.features + np.float32(random.normal(0, 0.5, model.width)))
+        )
+        for one in random.choice(real, count)
+    ]
+    began = time.perf_counter()
+    species = teach(as_bundle(frozen, old), noisy).calibration.species
+    seconds, size = time.perf_counter() - began, len(as_update(species.content)) / 1000
+    print(f"{count} labels of {len(species.rules.names)} species: {seconds:.1f} s, {size:.0f} kB.")
 
 
 def summary(new, before, after):
@@ -142,3 +166,4 @@ if __name__ == "__main__":
         encoded = encode_set(options.data / name, options.encoder)
         run(name, *encoded)
         purity(name, *encoded)
+        many_labels(*encoded)

@@ -44,14 +44,14 @@ class Audit:
 
     def species_among(self, labels: Sequence[str]) -> Counter[str]:
         """The visits of each species that has enough to be learnt."""
-        visits = Counter(label for label in sorted(labels) if label not in NOT_SPECIES)
+        visits = Counter(label for label in sorted(labels) if label not in ("", *NOT_SPECIES))
         self.too_rare |= {name: count for name, count in visits.items() if count < LEAST_VISITS}
         return Counter({name: count for name, count in visits.items() if name not in self.too_rare})
 
     def note_unused(self, visits: Sequence[Encoded]) -> None:
         self.damaged = {name: cause for visit in visits for name, cause in visit.damaged.items()}
         without = (visit for visit in visits if visit.notes.usable and not visit.example)
-        self.missed = [(visit.burst[0].name, visit.label) for visit in without if visit.label not in NOT_SPECIES]
+        self.missed = [(visit.burst[0].name, visit.label) for visit in without if visit.label not in ("", *NOT_SPECIES)]
 
     def note_doubts(self, held_out: Sequence[tuple[Encoded, Verdict]]) -> None:
         visits = Counter(visit.label for visit, _ in held_out)
@@ -62,4 +62,4 @@ class Audit:
             # Where most of a label is misjudged, the fit is in doubt and not the label.
             trusted = right[visit.label] > visits[visit.label] / 2 and (verdict.typicality or 0) >= DOUBT_TYPICALITY
             if trusted and verdict.species and verdict.species != visit.label:
-                self.doubtful.append((visit.burst[visit.notes.best].name, visit.label, verdict.species))
+                self.doubtful.append((visit.best.name, visit.label, verdict.species))

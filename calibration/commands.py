@@ -4,7 +4,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from wildsign.errors import WildsignError
 from wildsign.options import Backend, BackendOption, BoxesOption, BundleArgument, PhotosArgument
@@ -24,8 +24,14 @@ class Score(str, Enum):
 
 
 def calibrate(
-    photos: PhotosArgument,
     out: OutOption,
+    photos: Annotated[
+        Path | None,
+        Argument(metavar="[PHOTOS]", help="A folder or a listing. Without it, every animal is unknown until taught."),
+    ] = None,
+    species: Annotated[
+        str | None, Option(help='The site\'s list, as "red fox, badger" or a file. It names photos without labels.')
+    ] = None,
     encoder: Annotated[
         str | None, Option(help="A timm model, or open_clip:NAME.", show_default=DEFAULT_ENCODER)
     ] = None,
@@ -38,21 +44,25 @@ def calibrate(
     boxes: BoxesOption = None,
     backend: BackendOption = Backend.auto,
 ) -> None:
-    """Make a bundle from labelled photos."""
+    """Make a bundle from labelled photos, from photos and a list of names, or from nothing."""
     from calibration.calibrate import make_bundle
     from calibration.models import own_classes
     from calibration.summary import print_audit, print_calibration
-    from wildsign.listings import read_labelled
+    from wildsign.listings import read_for_naming, read_labelled
+    from wildsign.listings.names import read_names
 
     if encoder and model:
         raise WildsignError("--model has an encoder of its own: leave --encoder out.")
-    classes = own_classes(model) if model else None
+    if model and (species is not None or not photos):
+        raise WildsignError("--model has species of its own: give labelled photos of them, and leave --species out.")
+    classes, names = own_classes(model) if model else None, [] if species is None else read_names(species)
     report = make_bundle(
-        read_labelled(photos, boxes, classes or ()),
+        (read_for_naming if names else read_labelled)(photos, boxes, classes or names) if photos else [],
         out,
         model or encoder or DEFAULT_ENCODER,
         detector,
         classes=classes,
+        site_species=names,
         score=score.value,
         rate=false_unknown_rate,
         backend=backend.value,
@@ -73,7 +83,7 @@ def teach(
     from calibration import teaching
     from calibration.audit import Audit
     from calibration.encoding import encode_bursts
-    from calibration.examples import capped, pack
+    from calibration.examples import pack
     from calibration.summary import print_audit, print_effects
     from wildsign.bundle import load_bundle, require_replaceable, save_bundle
     from wildsign.listings import read_labelled
@@ -86,9 +96,16 @@ def teach(
     encoded = encode_bursts(loaded.model, in_order_of_time(bursts), backend.value)
     audit.note_unused(encoded)
     print_audit(audit)
-    calibration, effects = teaching.teach(loaded, [visit.example for visit in encoded if visit.example])
-    save_bundle(out, loaded.model, calibration.species, pack(capped(calibration.examples)))
-    print_effects(effects)
+    lesson = teaching.teach(loaded, [visit.example for visit in encoded if visit.example])
+    for label, count in lesson.waiting.items():
+        raise WildsignError(
+            f"A new species needs {teaching.LEAST_NEW_VISITS} visits, and {label} has {count}: add more."
+        )
+    calibration = lesson.calibration
+    save_bundle(out, loaded.model, calibration.species, pack(calibration.examples), loaded.site_list())
+    print_effects(
+        teaching.effects_between(teaching.teach(loaded, []).tallies, lesson.tallies), calibration.species.rules
+    )
     print(f"The bundle is in {out}. Its engines are unchanged.")
 
 

@@ -10,31 +10,39 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 from rich.console import Console
 from rich.progress import track
 
-from calibration.examples import Example, pack, unpack
+from calibration.examples import Example, Source, pack, unpack
 from edge.backends import BackendName
-from edge.sources.card import Reading, in_parallel
+from edge.sources.card import Reading, first_frame, in_parallel
+from edge.vision.crops import picture, picture_region
+from edge.vision.episode import Frame
 from edge.vision.finding import Detection, find
 from edge.vision.recogniser import Recogniser
 from edge.vision.tracks import appearance_of, choose_crops
-from wildsign.images import DamagedPhotoError, is_infrared, without_colour
+from wildsign.images import DamagedPhotoError, Pixels, is_infrared, without_colour
 from wildsign.labels import NOT_SPECIES
 from wildsign.listings.account import Account
 from wildsign.model import Model
-from wildsign.photos import Box, Burst
+from wildsign.photos import Box, Burst, Photo
 from wildsign.species import Verdict
 from wildsign.storage import cache_folder, open_database
 
-PIPELINE_VERSION = 3  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
+PIPELINE_VERSION = 6  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
 COLOUR_VISITS = 128  # each costs one more pass of the encoder
 _SCHEMA = "CREATE TABLE visits (key BLOB PRIMARY KEY, example BLOB, notes TEXT)"
 
 log = logging.getLogger(__name__)
+
+
+class View(NamedTuple):
+    photo: int  # its place in the burst
+    seconds: float  # into it, if it is a clip
+    box: Box | None
 
 
 class Notes(BaseModel, frozen=True):
@@ -45,9 +53,7 @@ class Notes(BaseModel, frozen=True):
     others: list[Literal["person", "vehicle"]] = []
     nobody: bool = False
     missed: bool = True  # a unit would find no animal, though the user's boxes may still give an example
-    best: int = 0  # the photo that shows the animal best, and where
-    seconds: float = 0  # into it, if it is a clip
-    box: Box | None = None
+    views: list[View] = []  # the animal's best two, or else the first frame
     infrared: bool = False
 
 
@@ -64,6 +70,14 @@ class Encoded:
     @property
     def damaged(self) -> dict[str, str]:
         return {self.burst[index].name: cause for index, cause in self.notes.damaged.items()}
+
+    @property
+    def best(self) -> Photo:
+        return self.burst[self.notes.views[0].photo]
+
+    def pictures(self) -> list[Pixels]:
+        frames = [(first_frame(self.burst[photo], seconds), box) for photo, seconds, box in self.notes.views]
+        return [picture(frame, picture_region(frame, box)) for frame, box in frames]
 
     def verdict(self, judge: Callable[[Example], Verdict]) -> Verdict:
         """The one by which this burst is measured."""
@@ -107,7 +121,9 @@ def encode_with(recogniser: Recogniser, bursts: Sequence[Burst], in_grey: Collec
                 if not notes.damaged:  # a failure may pass, as when a drive was not mounted
                     with lock, cache:
                         cache.execute("INSERT OR REPLACE INTO visits VALUES (?, ?, ?)", [key, *row])
-            example = replace(unpack(row[0])[0], label=burst[0].label or "", site=burst[0].site) if row[0] else None
+            source: Source = "model" if all(photo.model_labelled for photo in burst) else "person"
+            label, site = burst[0].label or "", burst[0].site
+            example = replace(unpack(row[0])[0], label=label, site=site, source=source) if row[0] else None
             return Encoded(burst, example, Notes.model_validate_json(row[1]))
 
         console = Console(stderr=True)
@@ -151,23 +167,23 @@ def _look_at(recogniser: Recogniser, burst: Burst, greyed: bool) -> tuple[Exampl
     boxes = ((frame, burst[places[frame.name]].box) for frame in first.frames)
     boxed = [Detection(frame, box, "animal", 1, False, "boxed") for frame, box in boxes if box]
     chosen = choose_crops(recogniser, found or boxed) if found or boxed else []
-    best = chosen[0].frame if chosen else first.frames[0]
+    views: list[tuple[Frame, Box | None]]
+    views = [(one.frame, one.box) for one in chosen[:2]] or [(first.frames[0], None)]
+    best, box = views[0]
     notes = Notes(
         damaged=damaged,
         usable=True,
         others=sorted(others),
         nobody=nobody,
         missed=not found,
-        best=places[best.name],
-        seconds=best.time - reading.starts[best.name],
-        box=chosen[0].box if chosen else None,
+        views=[View(places[frame.name], frame.time - reading.starts[frame.name], box) for frame, box in views],
         infrared=is_infrared(best.pixels()),
     )
     if not chosen:
         return None, notes
     colour = None
     if greyed and not notes.infrared:
-        box = notes.box if recogniser.settings.crops else None
+        box = box if recogniser.settings.crops else None
         grey = recogniser.encode(without_colour(recogniser.crop(best, box)))
         colour = recogniser.embed(best, box).features - grey.features
     return Example("", appearance_of(recogniser, chosen), colour=colour), notes

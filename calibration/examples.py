@@ -4,16 +4,19 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
 from wildsign.appearance import Appearance, Crops
+from wildsign.labels import NOT_SPECIES
 from wildsign.model import Features
 
 TEACHING_VISITS = 200  # kept for each label
+
+Source = Literal["person", "model", "check"]  # of a label; a check is a person's, of a visit drawn at random
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -23,6 +26,7 @@ class Example:
     site: str = ""
     weight: float = 1.0  # how many visits it stands for, once the rest were dropped from a teaching set
     colour: Features | None = None  # what the best crop's features lose when it is shown in grey
+    source: Source = "person"
 
 
 def capped(examples: Sequence[Example], limit: int = TEACHING_VISITS) -> list[Example]:
@@ -30,16 +34,20 @@ def capped(examples: Sequence[Example], limit: int = TEACHING_VISITS) -> list[Ex
     for example in examples:
         by_label[example.label].append(example)
     kept = []
-    for group in by_label.values():
-        if len(group) <= limit:
-            kept += group
+    for label, group in by_label.items():
+        if len(group) <= limit or label in NOT_SPECIES:  # of those, only the latest become lookalikes
+            kept += group[-limit:]
             continue
         weights = np.array([example.weight for example in group])
         shuffled = np.random.default_rng(0).permutation(len(group))
-        chosen = sorted(shuffled, key=lambda index: group[index].colour is None)[:limit]  # few have a colour
+        chosen = sorted(shuffled, key=lambda index: _dispensable(group[index]))[:limit]
         scale = weights.sum() / weights[chosen].sum()
         kept += [replace(group[index], weight=group[index].weight * scale) for index in sorted(chosen)]
     return kept
+
+
+def _dispensable(example: Example) -> tuple[bool, bool]:
+    return example.source == "model", example.source != "check" and example.colour is None  # few have a colour
 
 
 def pack(examples: Sequence[Example]) -> bytes:
@@ -48,6 +56,8 @@ def pack(examples: Sequence[Example]) -> bytes:
     for index, example in enumerate(examples):
         seen, crops = example.seen, example.seen.crops
         parts = {"features": seen.features, "logits": seen.logits, "colour": example.colour}
+        parts["clarity"] = np.array([seen.clarity], np.float32) if seen.clarity else None
+        parts["by_model"] = np.ones(1, np.float32) if example.source == "model" else None
         if crops:
             parts |= {"crops": crops.features, "crop_logits": crops.logits}
             parts |= {"weights": crops.weights, "cut_off": crops.cut_off.astype(np.float32)}
@@ -62,8 +72,11 @@ def unpack(content: bytes) -> list[Example]:
         crops = None
         if "crops" in part:
             crops = Crops(part["crops"], part["weights"], part["cut_off"] > 0, part.get("crop_logits"), infrared)
-        seen = Appearance(part["features"], part.get("logits"), crops)
-        examples.append(Example(label, seen, site, weight, part.get("colour")))
+        clarity = round(float(part["clarity"][0]), 2) if "clarity" in part else None
+        seen = Appearance(part["features"], part.get("logits"), crops, clarity, infrared)
+        examples.append(
+            Example(label, seen, site, weight, part.get("colour"), "model" if "by_model" in part else "person")
+        )
     return examples
 
 

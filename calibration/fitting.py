@@ -27,30 +27,33 @@ def fit_species(
     examples: Sequence[Example], names: Sequence[str], score: ScoreName, whitening: Whitening
 ) -> SpeciesSet:
     """A species set that has no threshold yet. Examples that carry logits come from the user's own head."""
-    index = {name: number for number, name in enumerate(names)}
+    index, width = {name: number for number, name in enumerate(names)}, whitening.directions.shape[1]
+    rules = Rules(names=list(names), score=score, likeness=[])
+    lookalikes = _lookalikes(examples, rules.same_thing, width)
+    rules = rules.model_copy(update={"lookalikes": [one.label for one in lookalikes]})
+    others, head = _rows(lookalikes, width), np.zeros((0, width + 1), np.float32)
+    if not names:
+        return SpeciesSet(rules, _rows([], width), head, _half(others), whitening)
+
     animals = [example for example in examples if example.label in index]
-    features = np.stack([example.seen.features for example in animals])
+    features = _rows(animals, width)
     classes = np.array([index[example.label] for example in animals])
     prototypes = np.stack([features[classes == number].mean(0) for number in range(len(names))])
     centre = CENTRING * prototypes.mean(0)
     for rows in np.array_split(features, len(features) // ROWS_AT_ONCE + 1):
         rows[:] = whitening(rows - centre)
 
-    head = np.zeros((0, features.shape[1] + 1), np.float32)
     if animals[0].seen.logits is None:
         head = _ridge(features, classes, HEAD_PENALTY)
         head[:, :-1] = whitening(head[:, :-1])  # it is symmetric, so this folds it into the layer
         head[:, -1] -= head[:, :-1] @ centre
         own_logits = (prototypes * head[:, :-1]).sum(1) + head[:, -1]
         head *= TRUE_LOGIT / max(float(own_logits.mean()), 1e-3)
-    rules = Rules(names=list(names), score=score, likeness=_likeness(features, classes))
-    lookalikes = _lookalikes(examples, rules.same_thing)
-    rules = rules.model_copy(update={"lookalikes": [one.label for one in lookalikes]})
-    rows = np.reshape([one.seen.features for one in lookalikes], (-1, features.shape[1]))
-    return SpeciesSet(rules, _half(prototypes), _half(head), _half(rows), whitening)
+    rules = rules.model_copy(update={"likeness": _likeness(features, classes)})
+    return SpeciesSet(rules, _half(prototypes), _half(head), _half(others), whitening)
 
 
-def fit_whitening(examples: Sequence[Example]) -> Whitening:
+def fit_whitening(examples: Sequence[Example], width: int) -> Whitening:
     """From how single crops scatter around their species' mean, and how night would move them. Species count alike."""
     by_label = defaultdict(list)
     for example in examples:
@@ -65,7 +68,9 @@ def fit_whitening(examples: Sequence[Example]) -> Whitening:
         ]
     if colours := [example.colour for example in examples if example.colour is not None]:
         rows.append(np.stack(colours) * (COLOUR_SHARE * len(by_label) / len(colours)) ** 0.5)
-    scatter = np.concatenate(rows)
+    scatter = np.concatenate([np.zeros((0, width), np.float32), *rows])
+    if not scatter.any():
+        return Whitening.none(width)
     few = len(scatter) < scatter.shape[1]  # then the problem over crops is the smaller one
     variances, vectors = eigh(scatter @ scatter.T if few else scatter.T @ scatter, driver="evd")
     mean_variance = variances.sum() / scatter.shape[1]
@@ -86,14 +91,14 @@ def _likeness(features: Features, classes: NDArray[np.int_]) -> list[float]:
     return [round(float(value), 3) for value in likeness.clip(LEAST_LIKENESS, MOST_LIKENESS)]
 
 
-def _lookalikes(examples: Sequence[Example], same_thing: float) -> list[Example]:
+def _lookalikes(examples: Sequence[Example], same_thing: float, width: int) -> list[Example]:
     """The latest things that were taken for animals, each once. None may resemble a real animal's visit."""
     others = [example for example in examples if example.label in NOT_SPECIES][-TEACHING_VISITS:]
     animals = [example for example in capped(examples) if example.label not in NOT_SPECIES] if others else []
-    taken, kept = unit_length(np.array([one.seen.features for one in animals], ndmin=2)), list[Example]()
+    taken, kept = unit_length(_rows(animals, width)), list[Example]()
     for example in reversed(others):
         direction = unit_length(example.seen.features)
-        if len(kept) < MAX_LOOKALIKES and (taken @ direction).max() < same_thing:
+        if len(kept) < MAX_LOOKALIKES and (taken @ direction).max(initial=0) < same_thing:
             kept.append(example)
             taken = np.vstack([taken, direction])
     return kept
@@ -112,6 +117,10 @@ def _ridge(features: Features, classes: NDArray[np.int_], penalty: float) -> Fea
     gram[np.diag_indices_from(gram)] += penalty * gram.trace() + 1e-9
     layer = inputs.T @ solve(gram, targets, assume_a="pos") if few else solve(gram, inputs.T @ targets, assume_a="pos")
     return np.vstack([layer, -mean @ layer]).T.astype(np.float32)
+
+
+def _rows(examples: Sequence[Example], width: int) -> Features:
+    return np.array([one.seen.features for one in examples], np.float32).reshape(-1, width)
 
 
 def _half(values: Features) -> Features:

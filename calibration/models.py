@@ -12,10 +12,11 @@ import numpy as np
 import onnxruntime
 import safetensors.numpy
 
+from wildsign.bundle import SiteList
 from wildsign.demo.scenes import draw_scene
 from wildsign.errors import WildsignError
 from wildsign.images import Pixels
-from wildsign.labels import checked_name, spellings
+from wildsign.labels import checked_name, label_key, spellings
 from wildsign.model import CLASSES_KEY, Graph, Model, Whitening, graph_files
 from wildsign.pipeline import DetectorSettings, PipelineSettings
 from wildsign.storage import cache_folder, sha256_of, staged
@@ -23,6 +24,11 @@ from wildsign.storage import cache_folder, sha256_of, staged
 EXPORT_VERSION = 2  # raise it when the graphs change, so that cached ones are not used
 SAMPLES = {"encoder": ("fox", "deer", "badger", "heron"), "detector": ("fox", "deer")}
 NO_DETECTOR = "none"
+# An animal that is more like one of these than like any on the site's list gets no name.
+OTHER_ANIMALS = """antelope armadillo badger bat bear beaver bird bison buffalo camel cat cow crocodile deer dog duck
+    elephant fox frog giraffe goat hare hedgehog hippopotamus horse hyena kangaroo leopard lion lizard marten mongoose
+    monkey mouse opossum otter owl pig porcupine raccoon rhinoceros sheep skunk snake squirrel tapir tortoise turkey
+    wolf zebra""".split()  # noqa: SIM905
 # OWL-ViT's were chosen on half of the visits of docs/figures.md. YOLO's lie around MegaDetector's usual 0.2.
 OWLVIT = {
     "least": 0.005,
@@ -76,6 +82,33 @@ def prepare_model(encoder: str | Path, detector: str, classes: list[str] | None 
         classes,
         Whitening.none(encoder_graph.expected["features"].shape[1]),
     )
+
+
+def prepare_site_list(names: list[str]) -> SiteList:
+    from export.namers import NAMER, SIZE, embed_names, export_namer
+    from export.precision import write_int8
+
+    folder = cache_folder("models") / hashlib.sha256(f"{EXPORT_VERSION} {NAMER}".encode()).hexdigest()[:16]
+    graph, embedded = folder / "int8.onnx", folder / "others.safetensors"
+    if not (graph.is_file() and embedded.is_file()):
+        log.info("Exporting %s. This happens once.", NAMER)
+        with (
+            staged(folder, replace_folder=True) as scratch,
+            tempfile.TemporaryDirectory(dir=folder.parent) as temporary,
+        ):
+            scratch.mkdir()
+            source, samples = Path(temporary, "graph.onnx"), _samples("encoder", SIZE, SIZE)
+            export_namer(source, samples)
+            write_int8(source, scratch / graph.name, samples)
+            safetensors.numpy.save_file(
+                dict(zip(OTHER_ANIMALS, embed_names(OTHER_ANIMALS), strict=True)), scratch / embedded.name
+            )
+    keys = [label_key(name) for name in names]
+    words = {word for key in keys for word in key.split()}  # "deer" would take every roe deer
+    others = [row for name, row in sorted(safetensors.numpy.load_file(embedded).items()) if name not in words]
+    texts = {"names": embed_names(keys)}
+    texts["others"] = np.array(others, np.float32).reshape(-1, texts["names"].shape[1])
+    return SiteList(names, safetensors.numpy.save(texts), graph)
 
 
 def _prepare_encoder(encoder: str | Path) -> Graph:

@@ -10,6 +10,7 @@ from calibration.teaching import Effect
 from calibration.threshold import LEAST_VISITS, estimate_catch_rate
 from wildsign.errors import printable
 from wildsign.labels import EMPTY
+from wildsign.species import Rules
 from wildsign.terminal import plain_console, table_of
 
 _FOR_USERS = {
@@ -27,6 +28,15 @@ _FOR_RESEARCH = {**_RANKING, "known_accuracy": "Known accuracy (before the thres
 def print_calibration(report: Report) -> None:
     calibration = report.calibration
     console, rules = plain_console(), calibration.species.rules
+    if report.proofs:
+        named = sum(bool(guess.visit.label) for guess in report.guesses)
+        console.print(
+            f"A model named {named} of {len(report.guesses)} animal visits, and the rest are left out. "
+            f"See them in {report.proofs[0]}, and correct them in {report.proofs[1]}.\n"
+        )
+    if not rules.names:
+        console.print(f"{rules.not_promised} Name them at the station.")
+        return
     results: dict[str, Counter[str]] = defaultdict(Counter)
     for visit, verdict in report.held_out:
         called = verdict.species or verdict.outcome
@@ -39,15 +49,20 @@ def print_calibration(report: Report) -> None:
         shares = (f"{counts[key]} ({counts[key] / total:.0%})" for key in ("right", "unknown", EMPTY, "other"))
         table.add_row(label, str(total), *shares)
     unseen = "its site" if calibration.by_site else "its block of time"
-    console.print(f"Each visit was judged by a fit that had not seen {unseen}:")
+    by_model = sum(one.source == "model" for one in calibration.examples)
+    caveat = f". {by_model} are model-labelled, so this shows agreement with that model" if by_model else ""
+    console.print(f"Each visit was judged by a fit that had not seen {unseen}{caveat}:")
     console.print(table)
 
-    known = sum(results[name].total() for name in rules.names)
+    known = [one for one in calibration.examples if one.label in rules.names and one.source != "model"]
     scope = "other sites" if calibration.by_site else "cameras and seasons"
     lines = [
-        f"Promise: at most {rules.false_unknown_rate * 100:g}% of visits by these species, taken together, will be "
-        f"called unknown. It rests on {known} visits, and holds for {scope} like these."
+        rules.not_promised
+        or f"Promise: at most {rules.false_unknown_rate * 100:g}% of visits by these species, taken together, will be "
+        f"called unknown. It rests on {len(known)} visits, and holds for {scope} like these."
     ]
+    if not any(one.seen.infrared for one in known):
+        lines.append("No labelled visit is in infrared. Until some are, the threshold for it is a cautious guess.")
     if (caught := estimate_catch_rate(calibration)) is None:
         lines.append("How many unknown animals it will catch cannot be estimated from fewer than three species.")
     else:
@@ -77,12 +92,15 @@ def print_audit(audit: Audit) -> None:
             console.print("\n  ".join([f"{title}:", *map(printable, lines)]) + "\n")
 
 
-def print_effects(effects: Sequence[Effect]) -> None:
-    table = table_of("Species", "Visits", "Named rightly before", "After")
+def print_effects(effects: Sequence[Effect], rules: Rules) -> None:
+    console, table = plain_console(), table_of("Label", "Named rightly before", "After")
     for effect in effects:
-        before = "new" if effect.before is None else f"{effect.before:.0%}"
-        table.add_row(effect.species, str(effect.visits), before, f"{effect.after:.0%}")
-    plain_console().print(table)
+        table.add_row(effect.label, *("{} of {}".format(*one) if one else "-" for one in (effect.before, effect.after)))
+    console.print(table)
+    if fallen := [effect.label for effect in effects if effect.fell]:
+        console.print(f"Warning: {', '.join(fallen)} will be named rightly less often. Check the new labels.")
+    if rules.not_promised:
+        console.print(rules.not_promised)
 
 
 def evaluation_tables(figures: dict[str, Any]) -> dict[str, list[list[str]]]:

@@ -15,14 +15,19 @@ from wildsign.appearance import Appearance
 from wildsign.errors import WildsignError
 from wildsign.kinds import tell_apart, weakest_link
 from wildsign.labels import NOT_SPECIES
-from wildsign.model import HEAD_CAPACITY, Model
-from wildsign.species import LEAST_ALIKE, MOST_ALIKE, SpeciesSet, Verdict
+from wildsign.model import HEAD_CAPACITY, Features, Model
+from wildsign.species import LEAST_ALIKE, MOST_ALIKE, SpeciesSet, Verdict, typicality_of
 
 FOLDS = 5
 LEAST_VISITS = 2  # one to learn from while the other is held out
 TYPICALITY_STEPS = 200
 LINK_VISITS, LINK_MARGIN = 500, 0.1
-NEVER, ALWAYS = -3.0, 3.0  # thresholds below and above every score
+RAW_ALIKE, UNCENTRED_ALIKE = 0.3, 0.4  # with no whitening, and with no species either, all animals are more alike
+NEVER, ALWAYS = -1000.0, 1000.0  # thresholds below and above every standing
+FULL_CLARITY = 0.75  # a quantile of the training visits', so that no clearer camera meets a higher bar than they did
+NIGHT = 1.5  # infrared changes more than colour: it is taken to move features this many times as far as grey does
+
+HeldOut = tuple[Example, SpeciesSet]  # with a fit that never saw it
 
 
 @dataclass(frozen=True)
@@ -36,45 +41,73 @@ class Calibration:
 def calibrate_species(
     examples: Sequence[Example], names: Sequence[str], model: Model, score: ScoreName, rate: float
 ) -> Calibration:
-    """`examples` are in order of time."""
-    require_enough(Counter({name: sum(one.label == name for one in examples) for name in names}), rate)
+    """`examples` are in order of time, and hold LEAST_VISITS of each species."""
+    if len(names) > HEAD_CAPACITY:
+        raise WildsignError(f"There are {len(names)} species, and a bundle holds {HEAD_CAPACITY}: merge some.")
     folds, by_site = assign_folds(examples)
     fits = {}
     for fold in set(folds.tolist()):
         rest = [example for example, other in zip(examples, folds, strict=True) if other != fold]
         # The whitening too is fitted without the held-out visits, or they would look more typical than new ones.
-        fits[fold] = fit_species(rest, names, score, fit_whitening(capped(rest)))
+        fits[fold] = fit_species(rest, names, score, fit_whitening(capped(rest), model.width))
+    whole = fit_species(examples, names, score, model.whitening)
 
-    alike = _alike([(one.seen, fits[fold]) for one, fold in zip(examples, folds, strict=True) if one.label in names])
-    fits = {fold: _with_rules(fit, alike=alike) for fold, fit in fits.items()}
-    known = [(example, fits[fold]) for example, fold in zip(examples, folds, strict=True) if example.label in names]
-    at_risk = [(_score_at_risk(fit, example.seen), example.weight) for example, fit in known]
+    def held_out() -> list[HeldOut]:
+        return [(one, fits[fold]) for one, fold in zip(examples, folds, strict=True) if one.label in names]
 
-    threshold = conformal_threshold(at_risk, rate)
-    at_night = [(_score_at_risk(fit, seen), one.weight) for one, fit in known if (seen := _without_colour(one))]
-    # Too few to give a quantile of their own, and the lowest of them must do.
-    night_rate = max(rate, 1 / (len(at_night) + 1))
-    infrared_threshold = min(threshold, conformal_threshold(at_night, night_rate)) if at_night else threshold
+    settled: dict[str, object] = {"model": model.id, "false_unknown_rate": rate, "alike": _alike(held_out())}
+    if not len(model.whitening.directions):
+        settled["alike"] = RAW_ALIKE if names else UNCENTRED_ALIKE
+    clarities = [one.seen.clarity for one, _ in held_out() if one.seen.clarity]
+    if clarities and whole.rules.score_in_use == "published":
+        settled["full_clarity"] = round(float(np.quantile(clarities, FULL_CLARITY)), 2)
+    fits = {fold: fit.with_rules(**settled) for fold, fit in fits.items()}
+    settled |= _promise(held_out(), rate)
+    fits = {fold: fit.with_rules(**settled) for fold, fit in fits.items()}
+    verdicts = [gravest(fits[fold], example.seen) for example, fold in zip(examples, folds, strict=True)]
+    standings = [one.standing for one, example in zip(verdicts, examples, strict=True) if example.label in names]
+    typical = _quantiles([standing for standing in standings if standing is not None])
+    verdicts = [replace(one, typicality=typicality_of(one.standing, typical)) for one in verdicts]
+    return Calibration(whole.with_rules(**settled, typical_scores=typical), examples, verdicts, by_site)
 
-    scores = [verdict.score for example, fit in known if (verdict := fit.judge(example.seen)).outcome == "known"]
-    steps = min(len(scores), TYPICALITY_STEPS)
-    typical = np.quantile(np.array(scores), (np.arange(steps) + 0.5) / steps, method="inverted_cdf") if scores else []
-    settled = {
-        "model": model.id,
-        "false_unknown_rate": rate,
-        "alike": alike,
-        "examples": len(examples),
+
+def visits_needed(rate: float) -> int:
+    """The fewest whose lowest score keeps the promise."""
+    if not 0 < rate < 1:
+        raise WildsignError(f"The false-unknown rate must lie between 0 and 1, not {rate}: 5% is 0.05.")
+    return math.ceil(1 / rate - 1 - 1e-9)
+
+
+def _promise(known: list[HeldOut], rate: float) -> dict[str, object]:
+    """The thresholds, from the best evidence that there is enough of: random checks, people's labels, or any."""
+    needed = visits_needed(rate)
+    labelled = [pair for pair in known if pair[0].source != "model"]
+    checked = [pair for pair in known if pair[0].source == "check"]
+    basis = next((some for some in (checked, labelled) if len(some) >= needed), known)
+    at_night = [(one, fit) for one, fit in basis if one.seen.infrared]
+    if len(at_night) < needed:
+        at_night += [(_greyed(one, one.colour), fit) for one, fit in basis if one.colour is not None]
+
+    def threshold_of(visits: list[HeldOut]) -> float:
+        scores = [(_standing_at_risk(fit, one.seen), 1 if visits is checked else one.weight) for one, fit in visits]
+        # Where they are too few for such a quantile, the lowest must do.
+        return conformal_threshold(scores, max(rate, 1 / (len(scores) + 1))) if scores else ALWAYS
+
+    threshold = min(threshold_of(basis), threshold_of(checked))
+    return {
         "threshold": threshold,
-        "infrared_threshold": infrared_threshold,
-        "typical_scores": [float(value) for value in typical],
+        "infrared_threshold": min(threshold, threshold_of(at_night)),
+        "lacking": max(needed - len(labelled), 0),
     }
-    fits = {fold: _with_rules(fit, **settled) for fold, fit in fits.items()}
-    return Calibration(
-        _with_rules(fit_species(examples, names, score, model.whitening), **settled),
-        examples,
-        [gravest(fits[fold], example.seen) for example, fold in zip(examples, folds, strict=True)],
-        by_site,
-    )
+
+
+def _greyed(example: Example, colour: Features) -> Example:
+    return replace(example, seen=Appearance(example.seen.features - NIGHT * colour, clarity=example.seen.clarity))
+
+
+def _quantiles(standings: list[float]) -> list[float]:
+    steps = min(len(standings), TYPICALITY_STEPS)
+    return np.quantile(standings, (np.arange(steps) + 0.5) / steps, method="inverted_cdf").tolist() if steps else []
 
 
 def gravest(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> Verdict:
@@ -82,29 +115,7 @@ def gravest(species: SpeciesSet, seen: Appearance, threshold: float | None = Non
     verdicts = [species.judge(part, threshold) for _, part in tell_apart(species, seen)]
     unknowns = [verdict for verdict in verdicts if verdict.outcome == "unknown"]
     animals = [verdict for verdict in verdicts if verdict.outcome == "known"]
-    return min(unknowns, key=lambda verdict: verdict.score or 0) if unknowns else (animals or verdicts)[0]
-
-
-def require_enough(visits: Counter[str], rate: float) -> None:
-    """`visits` counts those of each species."""
-    if not 0 < rate < 1:
-        raise WildsignError(f"The false-unknown rate must lie between 0 and 1, not {rate}: 5% is 0.05.")
-    if len(visits) < 2:
-        raise WildsignError(
-            f"At least two species with {LEAST_VISITS} or more visits each are needed, and the photos have "
-            f"{'only ' + next(iter(visits)) if visits else 'none'}: add more."
-        )
-    if len(visits) > HEAD_CAPACITY:
-        raise WildsignError(f"There are {len(visits)} species, and a bundle holds {HEAD_CAPACITY}: merge some.")
-    for name, count in visits.items():
-        if count < LEAST_VISITS:
-            raise WildsignError(f"{name} has {count} visits, and each species needs {LEAST_VISITS}: add photos of it.")
-    total, needed = sum(visits.values()), math.ceil(1 / rate - 1 - 1e-9)
-    if total < needed:
-        raise WildsignError(
-            f"A false-unknown rate of {rate:g} needs {needed} visits of known species, and there are {total}: "
-            f"add photos, or ask for --false-unknown-rate {math.ceil(1000 / (total + 1)) / 1000:g} or more."
-        )
+    return min(unknowns, key=lambda verdict: verdict.standing or 0) if unknowns else (animals or verdicts)[0]
 
 
 def conformal_threshold(weighted_scores: Sequence[tuple[float, float]], rate: float) -> float:
@@ -134,14 +145,15 @@ def estimate_catch_rate(calibration: Calibration) -> float | None:
         names = [name for name in rules.names if any(one.label == name for one in rest)]
         if len(names) < 2:
             continue
-        fit = fit_species(rest, names, rules.score, fit_whitening(rest))
+        fit = fit_species(rest, names, rules.score, fit_whitening(rest, len(rest[0].seen.features)))
+        fit = fit.with_rules(full_clarity=rules.full_clarity)
         columns = [rules.names.index(name) for name in names]
         for example, out in zip(examples, held, strict=True):
             seen = example.seen.among(columns)
             if example.label == stranger:
-                strangers.append((stranger, _score_at_risk(fit, seen)))
+                strangers.append((stranger, _standing_at_risk(fit, seen)))
             elif out and example.label in names:
-                known.append((_score_at_risk(fit, seen), example.weight))
+                known.append((_standing_at_risk(fit, seen), example.weight))
     if not known:
         return None
     threshold = conformal_threshold(known, max(rules.false_unknown_rate, 1 / (len(known) + 1)))
@@ -151,10 +163,10 @@ def estimate_catch_rate(calibration: Calibration) -> float | None:
     return float(np.mean([np.mean(visits) for visits in caught.values()]))
 
 
-def _alike(held_out: Sequence[tuple[Appearance, SpeciesSet]]) -> float:
+def _alike(held_out: Sequence[HeldOut]) -> float:
     """How unlike the crops of one visit may be. Sharp photos allow two animals to be told apart sooner."""
     sample = held_out[:: len(held_out) // LINK_VISITS + 1]
-    links = [link for seen, fit in sample if (link := weakest_link(fit, seen)) is not None]
+    links = [link for one, fit in sample if (link := weakest_link(fit, one.seen)) is not None]
     return (
         round(float(np.clip(np.quantile(links, 0.02) - LINK_MARGIN, LEAST_ALIKE, MOST_ALIKE)), 3)
         if len(links) >= 10
@@ -162,20 +174,10 @@ def _alike(held_out: Sequence[tuple[Appearance, SpeciesSet]]) -> float:
     )
 
 
-def _without_colour(example: Example) -> Appearance | None:
-    if example.colour is not None:
-        return Appearance(example.seen.features - example.colour)
-    return example.seen if example.seen.infrared else None
-
-
-def _with_rules(species: SpeciesSet, **changes: object) -> SpeciesSet:
-    return replace(species, rules=species.rules.model_copy(update=changes))
-
-
-def _score_at_risk(species: SpeciesSet, seen: Appearance) -> float:
-    """The visit's score if the unit's rule could call it unknown, else one that no threshold exceeds."""
+def _standing_at_risk(species: SpeciesSet, seen: Appearance) -> float:
+    """The visit's standing if the unit's rule could call it unknown, else one that no threshold exceeds."""
     verdict = gravest(species, seen, ALWAYS)
-    return verdict.score if verdict.outcome == "unknown" and verdict.score is not None else ALWAYS
+    return verdict.standing if verdict.outcome == "unknown" and verdict.standing is not None else ALWAYS
 
 
 def assign_folds(examples: Sequence[Example]) -> tuple[NDArray[np.int_], bool]:

@@ -11,7 +11,7 @@ from calibration.examples import Example, pack, records_in
 from calibration.fitting import fit_whitening
 from calibration.models import prepare_model
 from calibration.threshold import calibrate_species
-from wildsign.appearance import PLAIN, Appearance, Crops
+from wildsign.appearance import Appearance, Crops
 from wildsign.bundle import FORMAT, MANIFEST, SPECIES, TEACHING, read_manifest, require_replaceable, save_bundle
 from wildsign.errors import WildsignError
 from wildsign.messages import loose_fields
@@ -50,9 +50,8 @@ def upgrade_bundle(folder: Path, out: Path, detector: str) -> SpeciesSet:
     ]
     model = prepare_model(graph, detector, old.classes)
     settings = model.settings.model_copy(update={"crops": old.crops})
-    model = replace(
-        model, name=old.encoder, settings=settings, whitening=fit_whitening(examples), upgraded_from=old.ids
-    )
+    whitening = fit_whitening(examples, model.width)
+    model = replace(model, name=old.encoder, settings=settings, whitening=whitening, upgraded_from=old.ids)
     upgraded = calibrate_species(examples, old.species, model, "published", float(str(rate))).species
     save_bundle(out, model, upgraded, pack(examples))
     return upgraded
@@ -66,8 +65,6 @@ def _appearance(parts: dict[str, Features], own_head: bool) -> Appearance:
 
     if "looks" not in parts:
         return Appearance(restored(parts["features"]), parts.get("logits"))
-    # No detector vouched for these crops, so none may count as plain enough to be a second animal.
-    weights = parts["look_weights"] / parts["look_weights"].max() * np.float32(PLAIN / 2)
-    return Appearance.of(
-        Crops(restored(parts["looks"]), weights, np.zeros(len(weights), bool), parts.get("look_logits"))
-    )
+    weights = parts["look_weights"]
+    crops = Crops(restored(parts["looks"]), weights, np.zeros(len(weights), bool), parts.get("look_logits"))
+    return replace(Appearance.of(crops), clarity=None)

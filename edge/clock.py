@@ -1,8 +1,10 @@
 """A board without a battery boots in 1970, so each time is sent with the uptime that it stands for."""
 
 import functools
+import os
 import time
 import uuid
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TypedDict
@@ -26,9 +28,17 @@ def boot_id() -> str:
     return path.read_text()[:8] if path.exists() else uuid.uuid4().hex[:8]
 
 
+def _system_zone() -> str | None:
+    name = os.environ.get("TZ") or os.path.realpath("/etc/localtime").rpartition("zoneinfo/")[2]
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(name).key
+    return None
+
+
 class Clock:
     def __init__(self, zone: str | None) -> None:
         self._zone = ZoneInfo(zone) if zone else None
+        self.zone_name = zone or _system_zone()
 
     def stamp(self, at_uptime: float | None = None) -> Stamp:
         now = uptime()

@@ -22,9 +22,9 @@ def write_lines(visits: Iterable[Visit], out: TextIO) -> None:
         text = verdict.species or verdict.outcome
         if visit.count > 1:
             text = f"{visit.count} x {text}"
-        if verdict.outcome == "unknown":
+        if verdict.outcome == "unknown" and verdict.nearest:
             text += f", nearest to {verdict.nearest}"
-        if verdict.outcome in ("known", "unknown"):
+        if verdict.typicality is not None:
             text += f" (typicality {verdict.typicality:.0%})"
         where = visit.files[0] + (f" and {len(visit.files) - 1} more" if len(visit.files) > 1 else "")
         where += "" if visit.start is None else f" at {visit.start:.1f} s"

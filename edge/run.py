@@ -6,10 +6,11 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
+from edge.backends import NoRuntimeError
 from edge.clock import uptime
 from edge.delivery.outbox import Priority
 from edge.delivery.updates import Updates
@@ -31,6 +32,7 @@ from wildsign.service import notify_systemd, sole_use_of
 
 EFFORT_SECONDS = 600.0  # a power cut loses at most this much of the record of watching
 BLIND_SECONDS = 10.0
+RETRY_SECONDS = 600.0
 LEDGER, AWAKE = "intake.sqlite", "awake"
 
 log = logging.getLogger(__name__)
@@ -42,14 +44,16 @@ def run_unit(settings: UnitSettings, stop: threading.Event) -> None:
     if settings.wake_minutes:
         if is_live(settings.source) or source.is_file():
             raise WildsignError("The low-power mode needs a folder: check `source`.")
-        with started_unit(settings, many_visits=True) as unit:
+        with started_unit(settings) as unit:
             _wake(unit, source, stop)
             asleep = 60 * settings.wake_minutes
             wake = unit.clock.stamp()["time"] + timedelta(seconds=asleep)
             unit.farewell = Status(state="sleeping", wake_in=asleep, wake=wake)
     elif is_live(settings.source):
-        with started_unit(settings) as unit, closing(Camera(settings.source)) as camera:
-            watch_camera(unit, camera, stop)
+        with started_unit(settings) as unit:
+            if _wait_for_a_runtime(unit, stop):
+                with closing(Camera(settings.source)) as camera:
+                    watch_camera(unit, camera, stop)
     else:
         bursts = read_unlabelled(source)
         with started_unit(settings, many_visits=source.suffix.lower() not in CLIP_SUFFIXES) as unit:
@@ -67,6 +71,10 @@ def _wake(unit: Unit, source: Path, stop: threading.Event) -> None:
             Cards(unit, ledger, source, stop).take_in_new()
         with suppress(OSError):
             awake.unlink()
+    except NoRuntimeError as error:
+        log.error("%s", error)
+        unit.faults.append(f"Its new files wait. {error}")
+        awake.unlink(missing_ok=True)
     except Exception as error:
         unit.faults.append(f"Its wake crashed: {type(error).__name__}, {first_line(error)}")
         raise
@@ -87,12 +95,27 @@ def started_unit(settings: UnitSettings, many_visits: bool = False) -> Iterator[
                 cameras = health_of(ledger)
             if (settings.state / AWAKE).exists():
                 faults.append("A wake crashed or lost its power before it had finished.")
-        with (
-            closing(Recogniser(bundle.model, updates.species, settings.backend, many_visits)) as recogniser,
-            closing(Unit(settings, recogniser, updates, cameras, faults)) as unit,
-        ):
+        with ExitStack() as opened:
+            recogniser = None
+            with suppress(NoRuntimeError):  # the unit must still come up, to deliver and to say so
+                if not settings.wake_minutes:
+                    recogniser = Recogniser(bundle.model, updates.species, settings.backend, many_visits)
+                    opened.callback(recogniser.close)
+            unit = opened.enter_context(closing(Unit(settings, recogniser, updates, cameras, faults)))
             notify_systemd("READY=1\nSTATUS=Watching")
             yield unit
+
+
+def _wait_for_a_runtime(unit: Unit, stop: threading.Event) -> bool:
+    while not stop.is_set():
+        try:
+            return bool(unit.recogniser)
+        except NoRuntimeError as error:
+            unit.note_camera(f"It cannot recognise. {error}")
+        retry_at = time.monotonic() + RETRY_SECONDS
+        while time.monotonic() < retry_at and not stop.wait(1):
+            unit.tick()
+    return False
 
 
 def watch_camera(unit: Unit, camera: Camera, stop: threading.Event) -> None:

@@ -1,18 +1,23 @@
 """The unit's voice: visits become alerts in the outbox, and its state becomes health messages."""
 
+import json
 import logging
+import math
 import secrets
 import time
-import uuid
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from edge import board
 from edge.backends import is_jetson
 from edge.clock import Clock, Stamp
-from edge.delivery.courier import Courier
+from edge.delivery.courier import TEST_ID, Courier
 from edge.delivery.evidence import Evidence
+from edge.delivery.orders import carry_out
 from edge.delivery.outbox import Envelope, Outbox, Priority
 from edge.delivery.updates import Updates
 from edge.settings import UnitSettings
@@ -30,13 +35,18 @@ from wildsign.messages import (
     Health,
     Status,
     encode_features,
+    loose_fields,
 )
 from wildsign.photos import Box
 from wildsign.service import notify_systemd
+from wildsign.storage import write_atomically
 
 ROOM_BYTES = 4_000_000  # freed at a time when the disk is full
 CHORE_SECONDS = 10.0
 COURIER_STALL_SECONDS = 60.0
+GAP_TOLD_SECONDS = 7 * 86400
+GAP = "The station was restored from a backup, and lacks older sightings that this unit no longer holds."
+ENGINES = "engines.json"  # how they last did, for a wake that does not open them
 _URGENCY = {"person": Priority.PEOPLE_ALERT, "vehicle": Priority.PEOPLE_ALERT, "unknown": Priority.UNKNOWN_ALERT}
 
 log = logging.getLogger(__name__)
@@ -46,12 +56,13 @@ class Unit:
     def __init__(
         self,
         settings: UnitSettings,
-        recogniser: Recogniser,
+        recogniser: Recogniser | None,  # None: it is opened when there is first something to look at
         updates: Updates,
         cameras: Sequence[CameraHealth] = (),
         faults: Sequence[str] = (),
     ) -> None:
-        self.settings, self.recogniser, self._updates = settings, recogniser, updates
+        self.settings, self._recogniser, self._updates = settings, recogniser, updates
+        self.species, self._opened = updates.species, ExitStack()
         self.cameras, self.faults, self._watchdog_due = list(cameras), list(faults), 0.0
         self.clock = Clock(settings.timezone)
         self.frame_age: Callable[[], float | None] = lambda: None
@@ -63,13 +74,28 @@ class Unit:
             settings.state / "outbox.sqlite",
             lambda: self._disk_is_full() and self._evidence.drop(ROOM_BYTES, unknown=False),
         )
-        self.courier = Courier(settings, self.outbox, self._health, self._receive_update)
+        counters = self.outbox.counters
+        counters["install"] = counters["install"] or secrets.randbits(32)
+        on_order = partial(carry_out, evidence=self._evidence, outbox=self.outbox)
+        self.courier = Courier(settings, self.outbox, self._health, self._receive_update, on_order)
         self.courier.start()
+
+    @property
+    def recogniser(self) -> Recogniser:
+        if self._recogniser is None:
+            many_visits = bool(self.settings.wake_minutes)
+            opened = Recogniser(self._updates.bundle.model, self.species, self.settings.backend, many_visits)
+            self._recogniser = self._opened.enter_context(closing(opened))
+        return self._recogniser
 
     def close(self) -> None:
         self._count_dropped_frames()
         self.courier.close(self.farewell)
         self.outbox.close()
+        if self._recogniser and self.settings.wake_minutes:
+            with suppress(OSError):
+                write_atomically(self.settings.state / ENGINES, json.dumps(self._engines()).encode())
+        self._opened.close()
         if self.outbox.unsaved:
             log.error("%d messages are lost, because the disk would not take them.", self.outbox.unsaved)
 
@@ -94,16 +120,19 @@ class Unit:
             view=view and view.rounded(3),
             nobody=visit.nobody,
             timed_by_file=visit.timed_by_file,
+            clarity=(visit.seen and visit.seen.clarity) or None,
+            infrared=bool(visit.seen and visit.seen.infrared),
+            rule=visit.rule,
             camera=camera_name(visit.camera),
             duration=round(min(visit.duration, 1e6), 1),
-            species_set=self.recogniser.species.id,
+            species_set=self.species.id,
             sequence=self.outbox.counters["sequence"],
         )
         unknown = verdict.outcome == "unknown"
         urgency = _URGENCY.get(verdict.outcome, Priority.ALERT)
         envelopes = [Envelope("alerts", alert.id, alert.revision, urgency, alert.encode())]
-        if visit.features is not None and verdict.outcome in ("known", "unknown"):
-            features = encode_features(self.recogniser.model.id, visit.features)
+        if visit.seen and verdict.outcome in ("known", "unknown"):
+            features = encode_features(self._updates.bundle.model.id, visit.seen.features)
             envelopes.append(Envelope("features", alert.id, 0, Priority.FEATURES, features))
         if jpeg:
             envelopes.append(
@@ -117,7 +146,9 @@ class Unit:
             self._evidence.keep(alert.id + suffix, original, unknown)
         self._hold_quota()
 
-    def report_effort(self, effort_id: str, start: Stamp, duration: float, camera: str = "") -> None:
+    def report_effort(
+        self, effort_id: str, start: Stamp, duration: float, camera: str = "", by_wakes: bool = False
+    ) -> None:
         """The same id again lengthens the interval."""
         effort = Effort(
             **start,
@@ -127,13 +158,14 @@ class Unit:
             camera=camera_name(camera),
             latitude=self.settings.latitude,
             longitude=self.settings.longitude,
+            by_wakes=by_wakes,
         )
         self.outbox.put([Envelope("effort", effort.id, effort.revision, Priority.EFFORT, effort.encode())])
         self.courier.wake()
 
     def ask_for_an_answer(self) -> None:
         """Queue an alert that the station acknowledges and does not count."""
-        alert = Alert.for_test(self.settings.unit, str(uuid.UUID(int=0)), self.clock.stamp())
+        alert = Alert.for_test(self.settings.unit, TEST_ID, self.clock.stamp())
         self.outbox.put([Envelope("alerts", alert.id, 0, Priority.EFFORT, alert.encode())])
         self.courier.wake()
 
@@ -145,12 +177,14 @@ class Unit:
 
     @property
     def update_waiting(self) -> bool:
-        return self.recogniser.species is not self._updates.species
+        return self.species is not self._updates.species
 
     def tick(self, between_visits: bool = True) -> None:
         """Call it from the loop that does the work, so that the watchdog is fed by real progress only."""
         if between_visits and self.update_waiting:
-            self.recogniser.use(self._updates.species)
+            self.species = self._updates.species
+            if self._recogniser:
+                self._recogniser.use(self.species)
             self.courier.send_health()
         self.feed_watchdog()
         now = time.monotonic()
@@ -180,10 +214,11 @@ class Unit:
         return board.free_megabytes(self.settings.state) * 1e6 < ROOM_BYTES
 
     def _hold_quota(self) -> None:
-        """Known animals' frames go first, then pictures not yet sent, then unknowns' frames. Alerts never do."""
+        """Known animals' frames go first, then what was delivered, unsent pictures and unknowns' frames."""
         while (excess := int(self._evidence.size + self.outbox.size - self.settings.disk_quota_mb * 1e6)) > 0:
-            evidence = self._evidence
-            if not (evidence.drop(excess, False) or self.outbox.drop_pictures(excess) or evidence.drop(excess, True)):
+            evidence, outbox = self._evidence, self.outbox
+            spare = evidence.drop(excess, False) or outbox.drop_delivered(excess // 5000 + 1)
+            if not (spare or outbox.drop_pictures(excess) or evidence.drop(excess, True)):
                 break
         self._count_dropped_frames()
 
@@ -195,36 +230,40 @@ class Unit:
         if self._updates.fault:
             self.courier.send_health()
 
+    def _engines(self) -> dict[str, Any]:
+        if recogniser := self._recogniser:
+            latency = recogniser.encoder.latency and round(1000 * recogniser.encoder.latency, 1)
+            return {"backend": recogniser.backend_name, "latency_ms": latency, "faults": recogniser.faults}
+        with suppress(OSError):
+            return loose_fields((self.settings.state / ENGINES).read_bytes())
+        return {}
+
     def _health(self) -> Health:
-        recogniser, settings, age = self.recogniser, self.settings, self.frame_age()
-        faults = [
-            fault[:300]
-            for fault in (
-                self.outbox.fault,
-                self._evidence.fault,
-                self._updates.fault,
-                *self.faults,
-                *recogniser.faults,
-            )
-            if fault
-        ]
-        counters = dict(self.outbox.counters)
+        bundle, settings, age = self._updates.bundle, self.settings, self.frame_age()
+        counters, engines = dict(self.outbox.counters), self._engines()
+        gap = GAP if abs(time.time() - counters.get("gap found", -math.inf)) < GAP_TOLD_SECONDS else None
+        own = self.outbox.fault, self._evidence.fault, self._updates.fault, gap
+        faults = [fault[:300] for fault in (*own, *self.faults, *engines.get("faults", ())) if fault]
         return Health(
             **self.clock.stamp(),
             run=self._run,
+            install=f"{counters['install']:08x}",
+            timezone=self.clock.zone_name,
             interval=60 * (settings.wake_minutes or settings.health_minutes),
             frame_age=None if age is None else round(age, 1),
             camera_fault=self._camera_fault and self._camera_fault[:300],
-            backend=recogniser.backend_name,
+            backend=engines.get("backend", ""),
             has_gpu=is_jetson(),
-            latency_ms=recogniser.encoder.latency and round(1000 * recogniser.encoder.latency, 1),
+            latency_ms=engines.get("latency_ms"),
             backlog=len(self.outbox),
             disk_free_mb=board.free_megabytes(settings.state),
             temperature=board.temperature(),
             power_mode=self._power_mode,
-            model=recogniser.model.id,
-            species_set=recogniser.species.id,
-            false_unknown_rate=recogniser.species.rules.false_unknown_rate,
+            bundle=bundle.species.id,
+            model=bundle.model.id,
+            encoder=bundle.model.encoder_id,
+            species_set=self.species.id,
+            false_unknown_rate=None if self.species.rules.lacking else self.species.rules.false_unknown_rate,
             refused_set=self._updates.refused,
             dropped={name[8:]: count for name, count in counters.items() if name.startswith("dropped ") and count},
             faults=faults[:10],

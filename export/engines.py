@@ -94,7 +94,7 @@ def _run_builder(command: list[str]) -> tuple[int, str]:
         try:
             for _ in range(LONGEST_BUILD_SECONDS):
                 # A little at a time, since systemd also waits that long to stop the service.
-                notify_systemd("STATUS=Building an engine\nEXTEND_TIMEOUT_USEC=120000000")
+                notify_systemd("STATUS=Building an engine\nEXTEND_TIMEOUT_USEC=120000000\nWATCHDOG=1")
                 with suppress(subprocess.TimeoutExpired):
                     output = builder.communicate(timeout=1)[0]
                     if builder.returncode not in (-signal.SIGTERM, -signal.SIGINT):

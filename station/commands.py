@@ -15,6 +15,7 @@ StationState = Annotated[Path, Option(help="The station's folder.")]
 class Report(str, Enum):
     csv = "csv"
     events = "events"
+    history = "history"
     camtrap_dp = "camtrap-dp"
 
 
@@ -38,22 +39,26 @@ def station(
 def report(
     out: Annotated[Path, Option(help="A file, or a folder for camtrap-dp.")],
     state: StateOption = None,
-    format: Annotated[Report, Option(help="events gives independent events per 100 trap-nights.")] = Report.csv,
+    format: Annotated[
+        Report, Option(help="events gives rates per 100 trap-nights, and history a table for unmarked.")
+    ] = Report.csv,
+    species: Annotated[str, Option(help="The one that a history is of.")] = "",
+    occasion_days: Annotated[int, Option(min=1, max=366, help="The length of a history's occasions.")] = 7,
     config: Annotated[Path | None, Option(help="The station's settings, for its project and scientific names.")] = None,
 ) -> None:
     """Write the sightings for analysis."""
-    from station.exports import write_report
+    from station.outlets.exports import write_report
     from station.settings import StationSettings
     from wildsign.settings import load_settings
 
     settings = load_settings(StationSettings, config, state=state, broker="unused")
-    write_report(settings.state, format.value, out, settings.project)
-    print(f"The report is in {out}.")
+    note = write_report(settings.state, format.value, out, settings.project, species, occasion_days)
+    print(f"The report is in {out}. {note}".strip())
 
 
 def backup(state: StationState, out: Annotated[Path, Option(help="The file to write.")]) -> None:
     """Copy all of the station's data into one file, even while it runs."""
-    from station.database import back_up
+    from station.store.database import back_up
 
     back_up(state, out)
     print(f"The backup is in {out}.")
@@ -61,10 +66,11 @@ def backup(state: StationState, out: Annotated[Path, Option(help="The file to wr
 
 def restore(backup: Annotated[Path, Argument(help="A file from `wildsign backup`.")], state: StationState) -> None:
     """Make a new station folder from a backup."""
-    from station.database import restore_from
+    from station.store.database import restore_from
 
     restore_from(backup, state)
-    print(f"Restored. Start the station with --state {state}.")
+    print(f"Restored. Start the station with --state {state}. Units will send again what it lacks.")
+    print("What people entered after the backup is not in it, and what they deleted after it is back.")
 
 
 def provision(

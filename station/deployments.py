@@ -1,105 +1,127 @@
-"""Where each unit stood, and when each of its cameras was really watching."""
+"""Deployments as they stand: what units proposed, with what people entered over it."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta, timezone, tzinfo
+from itertools import groupby
+from zoneinfo import ZoneInfo
 
-from station.clocks import timing_of
-from station.database import Database
-from wildsign.messages import Effort
+from station.clocks import local_time
+from station.store import deployments as records
+from station.store.database import Database, Row
+from station.store.deployments import Camera
 
-MOVED_METRES = 30  # beyond the scatter of a hand-held GPS
-METRES_PER_DEGREE = 111_195
+Spell = tuple[float, float]
+Position = tuple[float, float]  # latitude and longitude
 
 
 @dataclass(frozen=True)
 class Deployment:
-    """One camera at one place. It owns that camera's sightings from `since` up to `until`."""
+    """One camera at one place."""
 
     id: str
-    unit: str
-    camera: str
-    latitude: float | None
-    longitude: float | None
-    since: float
-    until: float
-    start: float  # of its first watching or sighting, and the end of its last
-    end: float
-    utc_offset: int
-    watched: float  # seconds
+    camera: Camera
+    record: Row
+    position: Position | None
+    is_placed: bool  # by a person, here or at the camera's place before
+    zone: tzinfo
+    span: Spell | None  # from its start to its end; None while it has neither watched nor seen
+    spells: list[Spell]  # of real watching, on the wall clock, so that a change to winter time adds no hour
+    adrift: float  # seconds for which it watched at some time that is not known
+
+    @property
+    def number(self) -> int:
+        return int(self.record["number"])
+
+    @property
+    def title(self) -> str:
+        return self.record["place"] or " ".join(self.camera).strip()
+
+    @property
+    def nights(self) -> float:
+        return self.nights_within(-math.inf, math.inf) + self.adrift / 86400
+
+    def nights_within(self, start: float, end: float) -> float:
+        return sum(max(min(last, end) - max(first, start), 0) for first, last in self.spells) / 86400
+
+    def dates(self) -> list[str]:
+        return [local_time(at, self.zone).isoformat() for at in self.span or ()]
 
 
-def store_effort(database: Database, unit: str, effort: Effort, now: float) -> None:
-    timing = timing_of(database, unit, effort, now)
-    database.execute(
-        """INSERT INTO effort VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-        SET revision = excluded.revision, duration = excluded.duration WHERE excluded.revision > revision""",
-        (effort.id, unit, effort.revision, effort.camera, effort.duration, *timing),
-    )
-    if effort.latitude is not None and effort.longitude is not None:
-        place_unit(database, unit, effort.latitude, effort.longitude, timing.at, by_hand=False)
+def deployments(database: Database, only: Camera | None = None) -> list[Deployment]:
+    effort, outages = _by_camera(records.effort_of(database, only)), _by_camera(records.outages(database, only))
+    standing = (row for row in records.rows(database, only) if not row["joined"])
+    return [
+        deployment
+        for key, rows in groupby(standing, lambda row: (row["unit"], row["camera"]))
+        for deployment in _of_camera(database, Camera(*key), list(rows), effort[key], outages[key])
+    ]
 
 
-def place_unit(database: Database, unit: str, latitude: float, longitude: float, since: float, by_hand: bool) -> None:
-    """A unit's own report is compared with its own last one, so that it does not undo a move made by hand."""
-    last = database.execute(
-        "SELECT * FROM places WHERE unit = ? AND since <= ? AND by_hand <= ? ORDER BY since DESC LIMIT 1",
-        (unit, since, by_hand),
-    ).fetchone()
-    if last is None or _metres_apart(last["latitude"], last["longitude"], latitude, longitude) > MOVED_METRES:
-        database.execute(
-            "INSERT OR REPLACE INTO places VALUES (?, ?, ?, ?, ?)", (unit, since, latitude, longitude, by_hand)
-        )
+def _by_camera(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row["unit"], row["camera"]].append(row)
+    return found
 
 
-def _metres_apart(latitude: float, longitude: float, other_latitude: float, other_longitude: float) -> float:
-    east = ((other_longitude - longitude + 180) % 360 - 180) * math.cos(math.radians(latitude))
-    return METRES_PER_DEGREE * math.hypot(other_latitude - latitude, east)
-
-
-def deployments(database: Database) -> Iterator[Deployment]:
-    for (unit,) in database.execute("SELECT unit FROM units ORDER BY unit").fetchall():
-        places: list[tuple[float, float | None, float | None]] = []
-        for since, latitude, longitude in database.execute(
-            "SELECT since, latitude, longitude FROM places WHERE unit = ? ORDER BY since", [unit]
-        ):
-            _, last_latitude, last_longitude = places[-1] if places else (0, None, None)
-            if last_latitude is None or last_longitude is None:
-                places.append((-math.inf, latitude, longitude))  # the first position holds for all before it
-            elif _metres_apart(last_latitude, last_longitude, latitude, longitude) > MOVED_METRES:
-                places.append((since, latitude, longitude))
-        places = places or [(-math.inf, None, None)]
-        ends = [since for since, _, _ in places[1:]] + [math.inf]
-        for number, ((since, *position), until) in enumerate(zip(places, ends, strict=True), 1):
-            yield from _of_place(database, unit, number, position, since, until)
-
-
-def _of_place(
-    database: Database, unit: str, number: int, position: list[float | None], since: float, until: float
+def _of_camera(
+    database: Database, camera: Camera, rows: list[Row], effort: list[Row], outages: list[Row]
 ) -> Iterator[Deployment]:
-    values = {"unit": unit, "since": since, "until": until}
-    spans = database.execute(
-        """SELECT camera, min(first), max(last), utc_offset FROM (
-            SELECT camera, at AS first, at + duration AS last, utc_offset FROM sightings
-            WHERE unit = :unit AND at >= :since AND at < :until
-            UNION ALL
-            SELECT camera, max(at, :since), min(at + duration, :until), utc_offset FROM effort
-            WHERE unit = :unit AND at + duration > :since AND at < :until AND clock != 'wrong'
-        ) GROUP BY camera ORDER BY camera""",
-        values,
-    )
-    for camera, start, end, utc_offset in spans.fetchall():
-        watched, covered_to = 0.0, -math.inf
-        for at, duration, clock in database.execute(
-            """SELECT at, duration, clock FROM effort
-            WHERE unit = :unit AND camera = :camera AND at + duration > :since AND at < :until ORDER BY at""",
-            {**values, "camera": camera},
-        ):
-            if clock == "wrong":  # nobody knows when, but it did watch that long
-                watched += duration if at >= since else 0
-                continue
-            stop = min(at + duration, until)
-            watched += max(stop - max(at, since, covered_to), 0)
-            covered_to = max(covered_to, stop)
-        name = f"{unit}/{camera}/{number}" if camera else f"{unit}/{number}"
-        yield Deployment(name, unit, camera, position[0], position[1], since, until, start, end, utc_offset, watched)
+    position, is_placed = None, False
+    timed = [one for one in effort if one["clock"] != "wrong"]
+    is_live = any(one["boot"] for one in effort)
+    for ordinal, (row, following) in enumerate(zip(rows, [*rows[1:], None], strict=True), 1):
+        if row["latitude"] is not None:
+            position, is_placed = (row["latitude"], row["longitude"]), True
+        elif row["reported_latitude"] is not None:
+            position, is_placed = (row["reported_latitude"], row["reported_longitude"]), False
+        opens, until = row["opens"], following["opens"] if following else math.inf
+        closes = min(until, math.inf if row["ends"] is None else row["ends"])
+        spells = _union([(max(one["at"], opens), min(one["at"] + one["watched"], closes)) for one in timed])
+        seen = [at for at in (row["first_seen"], row["last_seen"]) if at is not None]
+        known = [at for spell in spells for at in spell] + seen
+        entered = [at for at in (row["starts"], closes if row["ends"] else None) if at is not None]
+        span = (min(known + entered), max(known + entered)) if known + entered else None
+        if span and not is_live:  # a trail camera watched before its first photo and after its last, if someone says so
+            first, last = (spells[0][0], spells[-1][1]) if spells and len(entered) < 2 else span[::-1]
+            spells = _union(
+                [*spells, *[(span[0], first)] * bool(row["starts"]), *[(last, span[1])] * bool(row["ends"])]
+            )
+        adrift = sum(one["watched"] for one in effort if one["clock"] == "wrong" and opens <= one["at"] < until)
+        if span is None:  # its clock is all that there is
+            span = _claimed_span(database, row, effort if adrift else [])
+        offset = row["utc_offset"] if row["utc_offset"] is not None else effort[-1]["utc_offset"] if effort else 0
+        zone = ZoneInfo(row["zone"]) if row["zone"] else timezone(timedelta(seconds=offset))
+        watched = [(_on_the_wall(first, zone), _on_the_wall(last, zone)) for first, last in _without(spells, outages)]
+        name = "/".join(filter(None, (*camera, str(ordinal))))
+        yield Deployment(name, camera, row, position, is_placed, zone, span, watched, adrift)
+
+
+def _claimed_span(database: Database, row: Row, effort: list[Row]) -> Spell | None:
+    times = [at for at in records.claimed_span(database, row["number"]) if at is not None]
+    times += [one["claimed"] + seconds for one in effort if one["clock"] == "wrong" for seconds in (0, one["watched"])]
+    return (min(times), max(times)) if times else None
+
+
+def _on_the_wall(at: float, zone: tzinfo) -> float:
+    return at + (local_time(at, zone).utcoffset() or timedelta()).total_seconds()
+
+
+def _union(spells: Sequence[Spell]) -> list[Spell]:
+    joined: list[Spell] = []
+    for start, end in sorted(spell for spell in spells if spell[0] <= spell[1]):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _without(spells: list[Spell], outages: list[Row]) -> list[Spell]:
+    for outage in outages:
+        parts = (((start, min(end, outage["starts"])), (max(start, outage["ends"]), end)) for start, end in spells)
+        spells = [(start, end) for both in parts for start, end in both if start < end]
+    return spells

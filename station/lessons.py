@@ -1,147 +1,135 @@
-"""Teaching at the station: unknowns are grouped, a person names them, and a new species set results."""
+"""Teaching at the station. A lesson is the species set that the bundle and people's labels give as they stand."""
 
 import json
-import sqlite3
-import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-
-import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from calibration.examples import Example
-from calibration.teaching import teach
-from station.database import Database
-from station.rollout import hand_over
+from calibration.teaching import LEAST_NEW_VISITS, Effect, effects_between, teach
+from station.store import lessons, reviews, tallies
+from station.store.database import Database, Row, fact, writing
 from wildsign.appearance import Appearance
 from wildsign.bundle import Bundle
 from wildsign.errors import WildsignError
+from wildsign.labels import NOT_SPECIES
 from wildsign.messages import decode_features
 from wildsign.model import Features
-from wildsign.species import SpeciesSet
+from wildsign.species import Rules
 
-INBOX_LIMIT = 500  # the newest unknowns; older ones move up as these are named
-GROUP_COSINE = 0.35  # the least mean likeness within a group
+MAX_NEWS = 500
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Group:
-    visits: list[sqlite3.Row]
+class Backlog:
+    """Labels that teach nothing yet."""
 
-    @property
-    def units(self) -> int:
-        return len({visit["unit"] for visit in self.visits})
-
-
-def group_alike(species: SpeciesSet, features: Features) -> list[int]:
-    """A group's number for each row."""
-    if len(features) < 2:
-        return [0] * len(features)
-    directions = species.directions(features)
-    distances = np.maximum(1 - directions @ directions.T, 0)[np.triu_indices(len(features), 1)]
-    return [int(group) for group in fcluster(linkage(distances, "average"), 1 - GROUP_COSINE, "distance")]
+    waiting: dict[str, int]  # new species with too few visits
+    lost: int  # whose features are another encoder's
 
 
-class Lessons:
-    """The station's bundle, and the chain of lessons taught on it."""
+def rules_of(lesson: Row) -> Rules:
+    return Rules.model_validate_json(lesson["rules"])
 
+
+class Teacher:
     def __init__(self, bundle: Bundle, database: Database) -> None:
-        self.bundle = bundle
-        if self.sets(database):
+        self.bundle, self.encoder, self._id = bundle, bundle.model.encoder_id, bundle.species.id
+        if self.adopted(database):
             return
+        origin = bundle.model.upgraded_from
         with database:
-            database.execute(
-                "INSERT INTO species_sets VALUES (?, NULL, ?, 'the bundle as calibrated', '[]', ?, ?, ?)",
-                (bundle.species.id, time.time(), bundle.species.content, time.time(), bundle.model.id),
+            for model in (bundle.model.id, *([origin.model] if origin else [])):
+                lessons.note_model(database, model, self.encoder)
+            lessons.adopt(database, lessons.add(database, self._id, bundle.species, "the bundle as calibrated", {}, 0))
+        # An upgraded bundle's units are to know all that they knew.
+        if origin and any(
+            one["species_set"] != origin.species_set for one in lessons.adopted(database, origin.species_set, 1)
+        ):
+            number = self.prepare(database)
+            with database:
+                lessons.adopt(database, number)
+        if lost := self.backlog(database).lost:
+            log.warning("%d labelled visits were seen by another encoder, and cannot teach this bundle.", lost)
+
+    def adopted(self, database: Database) -> list[Row]:
+        """The current lesson, and those before it."""
+        return lessons.adopted(database, self._id)
+
+    def current(self, database: Database) -> Row:
+        return lessons.adopted(database, self._id, 1)[0]
+
+    def find(self, database: Database, number: int) -> Row | None:
+        return lesson if (lesson := lessons.find(database, number)) and lesson["bundle"] == self._id else None
+
+    def news(self, database: Database) -> tuple[list[Row], bool]:
+        """The sightings whose labels the current lesson does not know, and whether a species was renamed since."""
+        edit = self.current(database)["edit"]
+        return lessons.edited_since(database, self.encoder, edit, MAX_NEWS), lessons.renamed_since(database, edit)
+
+    def backlog(self, database: Database) -> Backlog:
+        renames = reviews.renames(database)
+        settled = {*NOT_SPECIES, *(renames.get(name, name) for name in self.bundle.species.rules.names)}
+        counts = {
+            label: lessons.label_counts(database, self.encoder, label, lessons.EXAMPLES_PER_LABEL)
+            for label in tallies.labels_in_use(database)
+        }
+        waiting = {label: n for label, (n, _) in counts.items() if 0 < n < LEAST_NEW_VISITS and label not in settled}
+        return Backlog(waiting, sum(lost for _, lost in counts.values()))
+
+    def prepare(self, database: Database) -> int:
+        """Fit a lesson and return its number. Nothing is sent yet."""
+        edit, current = int(fact(database, "edit")), self.current(database)
+        examples = [
+            Example(
+                row["label"],
+                Appearance(features, clarity=row["clarity"], infrared=bool(row["infrared"])),
+                site=f"{row['unit']} {row['camera']}",
+                source="check" if row["drawn"] else "person",
             )
-            if bundle.model.upgraded_from:
-                self._carry_over(database, bundle.model.upgraded_from.species_set)
-
-    def _carry_over(self, database: Database, old_root: str) -> None:
-        """Teach each lesson of the bundle that this one was upgraded from again, and send units what they had."""
-        successors = {old_root: self.bundle.species.id}
-        for old in sorted(self.sets(database, old_root), key=lambda row: row["made"]):
-            if old["adopted"] and old["parent"] in successors:
-                labels = dict(
-                    database.execute("SELECT sighting, label FROM lessons WHERE species_set = ?", [old["id"]])
-                )
-                successors[old["id"]] = self._teach(database, successors[old["parent"]], labels)
-            if old["id"] in successors:
-                query = "UPDATE species_sets SET made = ?, adopted = ? WHERE id = ?"
-                database.execute(query, (old["made"], old["adopted"], successors[old["id"]]))
-        # A unit that was upgraded before the station no longer says which lesson it had.
-        hand_over(database, {**successors, self.bundle.species.id: self.current_id(database)})
-
-    def sets(self, database: Database, root: str | None = None) -> list[sqlite3.Row]:
-        """Those that descend from this bundle, or from `root`. The first is the current one."""
-        return database.execute(
-            """WITH RECURSIVE line(id) AS (
-                VALUES (?) UNION SELECT s.id FROM species_sets s JOIN line ON s.parent = line.id)
-            SELECT id, parent, made, note, effects, adopted, length(content) AS size
-            FROM species_sets JOIN line USING (id) ORDER BY adopted DESC""",
-            [root or self.bundle.species.id],
-        ).fetchall()
-
-    def current_id(self, database: Database) -> str:
-        return str(self.sets(database)[0]["id"])
-
-    def inbox(self, database: Database) -> tuple[list[Group], int]:
-        """Groups of unnamed unknowns, largest first, and how many more have no features from this model."""
-        rows = database.execute(
-            """SELECT s.*, payload, EXISTS (SELECT 1 FROM pictures WHERE id = s.id AND unit = s.unit) AS pictured
-            FROM sightings s LEFT JOIN features USING (id, unit)
-            WHERE label = 'unknown' ORDER BY at DESC LIMIT ?""",
-            [INBOX_LIMIT],
-        ).fetchall()
-        usable = [(row, features) for row in rows if (features := self._features(row["payload"])) is not None]
-        groups: dict[int, Group] = {}
-        numbers = group_alike(self.bundle.species, np.array([features for _, features in usable]))
-        for (row, _), number in zip(usable, numbers, strict=True):
-            groups.setdefault(number, Group([])).visits.append(row)
-        return sorted(groups.values(), key=lambda group: -len(group.visits)), len(rows) - len(usable)
-
-    def prepare(self, database: Database, sighting_ids: Sequence[str], label: str) -> str:
-        """Fit a set that knows these visits by `label`, and return its id. Nothing is sent yet."""
-        if label == "unknown":
-            raise WildsignError("The group has no name: type a species, or “nothing”.")
+            for row in lessons.labelled(database, self.encoder)
+            if (features := self.features_in(row["payload"])) is not None
+        ]
+        lesson = teach(self.bundle, examples, reviews.renames(database))
+        species = lesson.calibration.species.with_rules(taught_on=self._id)
+        is_first = current["species_set"] == self._id and current["tallies"] == "{}"
+        first_tallies = teach(self.bundle, []).tallies if is_first else None
+        added = [name for name in species.rules.names if name not in rules_of(current).names]
+        note = (
+            f"adds {', '.join(added)}" if added else f"{len(species.rules.names)} species, from {len(examples)} labels"
+        )
         with database:
-            return self._teach(database, self.current_id(database), dict.fromkeys(sighting_ids, label))
+            if first_tallies:
+                lessons.put_tallies(database, current["number"], first_tallies)
+            return lessons.add(database, self._id, species, note, lesson.tallies, edit)
 
-    def _teach(self, database: Database, parent: str, labels: dict[str, str]) -> str:
-        earlier = database.execute(
-            """WITH RECURSIVE line(id, age) AS (
-                VALUES (?, 0) UNION SELECT parent, age + 1 FROM species_sets JOIN line USING (id) WHERE id != ?)
-            SELECT sighting, label FROM lessons JOIN line ON species_set = id ORDER BY age DESC, sighting""",
-            (parent, self.bundle.species.id),
+    def effects(self, database: Database, lesson: Row) -> list[Effect]:
+        """Against the current lesson."""
+        renames = reviews.renames(database)
+        before, after = (
+            {renames.get(label, label): (right, count) for label, (right, count) in json.loads(one["tallies"]).items()}
+            for one in (self.current(database), lesson)
         )
-        kept = {sighting: name for sighting, name in earlier if sighting not in labels}
-        new = self._examples(database, labels)
-        if not new:
-            raise WildsignError("No visit is ticked: tick those that show the animal.")
-        calibration, effects = teach(self.bundle, new, self._examples(database, kept))
-        species = calibration.species
-        note, table = f"{new[0].label}, from {len(new)} visits", json.dumps([asdict(one) for one in effects])
-        database.execute(
-            "INSERT INTO species_sets VALUES (?, ?, ?, ?, ?, ?, NULL, ?) ON CONFLICT DO NOTHING",
-            (species.id, parent, time.time(), note, table, species.content, self.bundle.model.id),
-        )
-        database.executemany(
-            "INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)", [(species.id, *one) for one in labels.items()]
-        )
-        return species.id
+        return effects_between(before, after)
 
-    def _examples(self, database: Database, labels: dict[str, str]) -> list[Example]:
-        examples = []
-        for sighting_id, label in labels.items():
-            query = "SELECT unit, camera, payload FROM sightings JOIN features USING (id, unit) WHERE id = ?"
-            row = database.execute(query, [sighting_id]).fetchone()
-            if row and (features := self._features(row["payload"])) is not None:
-                examples.append(Example(label, Appearance(features), site=f"{row['unit']} {row['camera']}"))
-        return examples
+    def roll_out(self, database: Database, lesson: Row, units: Iterable[str]) -> None:
+        """A new lesson becomes the current one. An earlier one only goes to these units."""
+        with writing(database):
+            if not lesson["adopted"] and lesson["edit"] < self.current(database)["edit"]:
+                raise WildsignError("A lesson with newer labels was rolled out since this one was made: preview again.")
+            lessons.choose(database, lesson["number"], units)
+            if not lesson["adopted"]:
+                lessons.adopt(database, lesson["number"])
 
-    def _features(self, payload: bytes | None) -> Features | None:
-        """None unless they come from this bundle's model: those of two encoders mean nothing to each other."""
-        model_id, features = decode_features(payload) if payload else ("", None)
-        model = self.bundle.model
-        ours = model_id == model.id or (model.upgraded_from and model_id == model.upgraded_from.model)
-        return features if features is not None and ours and len(features) == model.width else None
+    def roll_back(self, database: Database, number: int) -> None:
+        """Only the current lesson, so that asking twice undoes one."""
+        with writing(database):
+            current, *earlier = self.adopted(database)
+            if current["number"] == number and earlier:
+                lessons.withdraw(database, number, earlier[0]["number"])
+
+    def features_in(self, payload: bytes | None) -> Features | None:
+        features = decode_features(payload)[1] if payload else None
+        return features if features is not None and len(features) == self.bundle.model.width else None

@@ -11,12 +11,25 @@ from wildsign.labels import label_key
 from wildsign.settings import LinkSettings, Section, SettingsPath
 
 LEAST_PASSWORD_LENGTH = 12
+EXAMPLE_PASSWORDS = ("at least twelve characters",)
+
+
+class EarthRanger(Section):
+    site: str = Field(pattern=r"^https://[^/\s]+|^http://(127\.0\.0\.1|localhost)(:\d+)?/?$")  # its token is a secret
+    token: str = Field(min_length=1, repr=False)
+    event_type: str = "wildlife_sighting_rep"
+
+    @property
+    def key(self) -> str:
+        """Without the token, so that a new one sends what is waiting."""
+        return digest(f"{self.site} {self.event_type}")
 
 
 class Rule(Section):
     """Whom to notify, and of what. An empty list of species or units means any."""
 
-    urls: list[str] = Field(min_length=1, repr=False)
+    urls: list[str] = Field([], repr=False)
+    earthranger: EarthRanger | None = None
     outcomes: list[Literal["known", "unknown", "person", "vehicle", "unusable"]] = [
         "known",
         "unknown",
@@ -32,6 +45,12 @@ class Rule(Section):
     @property
     def key(self) -> str:
         return digest(self.model_dump_json())
+
+    @model_validator(mode="after")
+    def _reaches_someone(self) -> "Rule":
+        if not (self.urls or self.earthranger):
+            raise ValueError("a rule needs `urls` or `earthranger`")
+        return self
 
     def covers_unit(self, unit: str) -> bool:
         return not self.units or unit.casefold() in map(str.casefold, self.units)
@@ -68,6 +87,8 @@ class StationSettings(LinkSettings):
     listen: str = "127.0.0.1:8750"
     password: str | None = Field(None, min_length=LEAST_PASSWORD_LENGTH, repr=False)
     bundle: SettingsPath | None = None  # to teach from
+    boundary: SettingsPath | None = None  # GeoJSON, for the map
+    people_picture_days: float | None = Field(None, ge=0, le=36500)
     notify: list[Rule] = []
     project: Project = Project()
 
@@ -80,6 +101,8 @@ class StationSettings(LinkSettings):
 
     @model_validator(mode="after")
     def _others_need_a_password(self) -> "StationSettings":
+        if label_key(self.password or "") in EXAMPLE_PASSWORDS:
+            raise ValueError("That password is an example from the manual, which anyone can read: choose your own")
         if not is_loopback(self.address[0]) and not self.password:
             raise ValueError("Other computers could reach that address, so set `password` in the --config file")
         return self

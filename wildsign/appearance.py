@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from wildsign.model import Features, unit_length
 
-PLAIN = 0.2  # the least weight of a crop that can stand for an animal by itself
-
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Crops:
@@ -32,17 +30,16 @@ class Appearance:
     features: Features
     logits: Features | None = None  # None: apply the species set's last layer
     crops: Crops | None = None  # None at the station, which is sent only their mean
+    clarity: float | None = None  # the sum of the crops' weights; None if no detector vouched for them
+    infrared: bool = False
 
     @classmethod
     def of(cls, crops: Crops) -> "Appearance":
         shares = crops.weights / crops.weights.sum()
         # A mean is shorter than its crops, which would bring a long visit nearer to every prototype.
         features = unit_length(shares @ crops.features) * (shares @ np.linalg.norm(crops.features, axis=1))
-        return cls(features, None if crops.logits is None else shares @ crops.logits, crops)
-
-    @property
-    def infrared(self) -> bool:
-        return bool(self.crops and self.crops.infrared)
+        logits = None if crops.logits is None else shares @ crops.logits
+        return cls(features, logits, crops, round(float(crops.weights.sum()), 2), crops.infrared)
 
     def photos(self) -> list["Appearance"]:
         """Each crop by itself."""

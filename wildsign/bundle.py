@@ -18,6 +18,7 @@ from wildsign.storage import sha256_of, staged
 FORMAT = 2
 MANIFEST = "manifest.json"
 MODEL, SPECIES, TEACHING = (f"{part}.safetensors" for part in ("model", "species", "teaching"))
+NAMER, NAMES = "namer-int8.onnx", "names.safetensors"  # with these a station suggests names
 
 
 class Manifest(BaseModel):
@@ -26,9 +27,19 @@ class Manifest(BaseModel):
     pipeline: PipelineSettings
     classes: list[str] | None
     species: list[str]
+    site_species: list[str] = []
     upgraded_from: Origin | None
     ids: dict[str, str]
     sha256: dict[str, str]
+
+
+@dataclass(frozen=True)
+class SiteList:
+    """The species that may come, with what it takes to tell them by name alone."""
+
+    names: list[str]
+    texts: bytes  # safetensors: the embeddings of the `names`, and of `others` that are not on the list
+    graph: Path  # from a picture to such an embedding
 
 
 @dataclass(frozen=True)
@@ -39,7 +50,14 @@ class Bundle:
     manifest: Manifest
 
     def teaching_content(self) -> bytes:
-        return verified(self.folder / TEACHING, self.manifest.sha256[TEACHING]).read_bytes()
+        return self._file(TEACHING).read_bytes()
+
+    def site_list(self) -> SiteList | None:
+        names = self.manifest.site_species
+        return SiteList(names, self._file(NAMES).read_bytes(), self._file(NAMER)) if names else None
+
+    def _file(self, name: str) -> Path:
+        return verified(self.folder / name, self.manifest.sha256.get(name, ""))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -92,7 +110,7 @@ def require_replaceable(folder: Path) -> None:
         raise WildsignError(f"{folder} holds something other than a bundle: choose another --out.")
 
 
-def save_bundle(folder: Path, model: Model, species: SpeciesSet, teaching: bytes) -> None:
+def save_bundle(folder: Path, model: Model, species: SpeciesSet, teaching: bytes, site: SiteList | None = None) -> None:
     """Write it whole or not at all. An earlier bundle in that place is replaced."""
     require_replaceable(folder)
     folder = folder.resolve()
@@ -105,6 +123,9 @@ def save_bundle(folder: Path, model: Model, species: SpeciesSet, teaching: bytes
         (scratch / MODEL).write_bytes(safetensors.numpy.save({name: array.copy("C") for name, array in arrays.items()}))
         (scratch / SPECIES).write_bytes(species.content)
         (scratch / TEACHING).write_bytes(teaching)
+        if site:
+            (scratch / NAMES).write_bytes(site.texts)
+            shutil.copyfile(site.graph, scratch / NAMER)
         checksums = {path.name: sha256_of(path) for path in sorted(scratch.iterdir())}
         for graph in model.graphs:
             for name in graph.checksums:
@@ -116,6 +137,7 @@ def save_bundle(folder: Path, model: Model, species: SpeciesSet, teaching: bytes
             pipeline=model.settings,
             classes=model.classes,
             species=species.rules.names,
+            site_species=site.names if site else [],
             upgraded_from=model.upgraded_from,
             ids={"model": model.id, "species_set": species.id, "teaching_set": checksums[TEACHING][:ID_DIGITS]},
             sha256=checksums,

@@ -4,11 +4,16 @@ import math
 
 import numpy as np
 
-from wildsign.appearance import PLAIN, Appearance, Crops
+from wildsign.appearance import Appearance, Crops
 from wildsign.model import Features
 from wildsign.species import SpeciesSet
 
 Rows = list[int]
+
+# Chosen within training visits.
+CUT_OFF_WEIGHT = 0.25  # a crop that is cut off may show any part of an animal
+DOUBT = 0.1  # added to the cosine between two groups of crops, if one of them shows next to nothing
+GLIMPSE = 0.2  # less than this makes no kind of its own
 
 
 def differ(species: SpeciesSet, first: Features, second: Features) -> bool:
@@ -20,41 +25,35 @@ def tell_apart(species: SpeciesSet, seen: Appearance) -> list[tuple[Rows, Appear
     crops = seen.crops
     if crops is None:
         return [([0], seen)]
-    groups, _ = _merged(species, crops, species.rules.alike)
-    # A crop that is cut off may show any part of an animal, so those make one kind at most, and a glimpse none.
-    parts = [row for rows in groups if crops.cut_off[rows].all() for row in rows]
-    groups = [rows for rows in groups if not crops.cut_off[rows].all()]
-    if crops.weights[parts].sum() >= 1:
-        groups.append(parts)
-    everything = list(range(len(crops.weights)))
+    groups = _merged(species, crops, species.rules.alike)[0] if seen.clarity else []
     if len(groups) < 2:
-        return [(everything, seen)]
-    means = _directions(species, crops, groups)
-    for row in [row for row in everything if not any(row in rows for rows in groups)]:
-        groups[int((means @ species.directions(crops.features[row])).argmax())].append(row)
+        return [(list(range(len(crops.weights))), seen)]
     groups.sort(key=lambda rows: -crops.weights[rows].sum())
-    return [(rows, Appearance.of(crops.rows(rows))) for rows in groups]
+    return [(sorted(rows), Appearance.of(crops.rows(rows))) for rows in groups]
 
 
 def weakest_link(species: SpeciesSet, seen: Appearance) -> float | None:
-    """The cosine between the two least alike parts of a visit. None if it has only one."""
-    return min(_merged(species, seen.crops, -math.inf)[1], default=None) if seen.crops else None
+    """How alike the two least alike parts of a visit are. None if it has only one."""
+    return min(_merged(species, seen.crops, -math.inf)[1], default=None) if seen.crops and seen.clarity else None
 
 
 def _merged(species: SpeciesSet, crops: Crops, least: float) -> tuple[list[Rows], list[float]]:
-    """Join the two most alike groups, again and again. Returns what is left, and the cosine of each join."""
-    groups = [[row] for row, weight in enumerate(crops.weights) if weight >= PLAIN]  # a faint crop may show anything
-    links = []
+    """Join the two most alike groups, again and again. Returns what is left, and the likeness of each join."""
+    groups, links = [[row] for row in range(len(crops.weights))], []
+    evidence = crops.weights * np.where(crops.cut_off, CUT_OFF_WEIGHT, 1)
     while len(groups) > 1:
-        means = _directions(species, crops, groups)
-        cosines = means @ means.T - 3 * np.eye(len(groups))
-        first, second = sorted(divmod(int(cosines.argmax()), len(groups)))
-        if cosines[first, second] < least:
+        means = species.directions(np.stack([Appearance.of(crops.rows(rows)).features for rows in groups]))
+        shown = np.array([evidence[rows].sum() for rows in groups])
+        doubt = DOUBT * np.maximum(1 - shown, 0)
+        likeness = means @ means.T + np.maximum.outer(doubt, doubt)
+        np.fill_diagonal(likeness, -math.inf)
+        first, second = divmod(int(likeness.argmax()), len(groups))
+        if likeness[first, second] >= least:
+            links.append(float(likeness[first, second]))
+        elif shown.min() < GLIMPSE:
+            first, second = int(shown.argmin()), int(likeness[shown.argmin()].argmax())
+        else:
             break
-        links.append(float(cosines[first, second]))
+        first, second = sorted((first, second))
         groups[first] += groups.pop(second)
     return groups, links
-
-
-def _directions(species: SpeciesSet, crops: Crops, groups: list[Rows]) -> Features:
-    return species.directions(np.stack([Appearance.of(crops.rows(rows)).features for rows in groups]))

@@ -1,4 +1,4 @@
-"""Names of species, and the three labels that are not species."""
+"""Names of species, and the labels that are not species."""
 
 import re
 import unicodedata
@@ -9,11 +9,13 @@ from wildsign.errors import WildsignError
 
 EMPTY, PERSON, VEHICLE = "empty", "person", "vehicle"
 NOT_SPECIES = (EMPTY, PERSON, VEHICLE)
+UNIDENTIFIED = "unidentified"  # a person's word for an animal that nobody can name
+UNTAUGHT = (UNIDENTIFIED, "unknown", "unusable")  # labels that teach nothing
 MAX_NAME_BYTES = 64  # an alert carries two names and must fit in 600 bytes
 
-_SYNONYMS = {"blank": EMPTY, "human": PERSON, "homo sapiens": PERSON, "people": PERSON}
+_SYNONYMS = {"blank": EMPTY, "nothing": EMPTY, "human": PERSON, "homo sapiens": PERSON, "people": PERSON}
 # These say that nobody could tell, so they must never become a species called "unknown".
-_UNLABELLED = {"", "unknown", "unidentified", "unclassified", "unusable", "na", "n/a"}
+_UNLABELLED = {"", "unknown", UNIDENTIFIED, "unclassified", "unusable", "na", "n/a"}
 
 
 def label_key(label: str) -> str:

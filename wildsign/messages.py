@@ -2,9 +2,10 @@
 
 import json
 import re
+import struct
 from collections.abc import Mapping
 from datetime import datetime, timezone
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -19,8 +20,10 @@ MAX_ALERT_BYTES = 600
 MAX_PICTURE_BYTES = 15_000
 MAX_MESSAGE_BYTES = 20_000  # for anything that a unit sends
 MAX_UPDATE_BYTES = 2_000_000  # a species set at full capacity
+MAX_FRAME_BYTES = 50_000_000  # one that the station fetches, in parts
 MAX_CAMERA_BYTES = 40
 MAX_COUNT = 999
+LONGEST_PAUSE_SECONDS = 60 * 86400  # between a camera's photos or wakes; a longer one is no watching
 PLAUSIBLE_SINCE = 1.1e9  # late 2004; a clock before that was never set
 
 FROM_UNITS = ("alerts", "pictures/+", "features/+", "effort", "health", "status")
@@ -76,7 +79,8 @@ Longitude = Annotated[float, Field(ge=-180, le=180)]
 Outcome = Literal["known", "unknown", "empty", "person", "vehicle", "unusable"]
 Held = Literal["alerts", "extras"]  # what waits for the next day's budget; extras are all but alerts
 HELD_WORDS = {"alerts": "alerts", "extras": "pictures, effort and health"}
-Kind = Literal["alerts", "pictures", "features", "effort"]  # these go through the outbox
+Kind = Literal["alerts", "pictures", "features", "effort", "frames"]  # these go through the outbox
+FRAME_SUFFIX = ".frame"  # after the id in a topic of `pictures`, which every broker's access rules already allow
 
 
 class Message(BaseModel):
@@ -113,6 +117,9 @@ class Alert(Stamped):
     sequence: Count = 0
     nobody: bool = False  # a detector found no person or vehicle in the episode, at a cautious threshold
     timed_by_file: bool = False  # the camera recorded no time, so `time` is when its file was written
+    clarity: Annotated[float, Field(gt=0, le=1000)] | None = None  # how much its features had to go on
+    infrared: bool = False
+    rule: Name = ""  # why the subject is believed to be there
     test: bool = False  # acknowledged, never stored
 
     @classmethod
@@ -120,13 +127,20 @@ class Alert(Stamped):
         return cls(**stamp, id=alert_id, revision=0, unit=unit, outcome="empty", test=True)
 
     def encode(self) -> bytes:
-        """The faintest boxes are left out until it fits."""
-        unset = {name for name in ("nobody", "timed_by_file") if not getattr(self, name)}
+        """The faintest boxes are left out until it fits, and at last the rule."""
+        optional = "nobody", "timed_by_file", "clarity", "infrared", "rule"
+        unset = {name for name in optional if not getattr(self, name)}
         for kept in range(len(self.boxes), 0, -1):
             payload = self.model_copy(update={"boxes": self.boxes[:kept]}).model_dump_json(exclude=unset).encode()
             if len(payload) <= MAX_ALERT_BYTES:
                 return payload
-        return self.model_dump_json(exclude={"boxes", "view", *unset}).encode()
+        unset |= {"boxes", "view"}
+        payload = self.model_dump_json(exclude=unset).encode()
+        return (
+            payload
+            if len(payload) <= MAX_ALERT_BYTES
+            else self.model_dump_json(exclude={"rule", "test", *unset}).encode()
+        )
 
     @model_validator(mode="after")
     def _only_known_has_a_species(self) -> "Alert":
@@ -144,6 +158,7 @@ class Effort(Stamped):
     camera: Name = ""
     latitude: Latitude | None = None
     longitude: Longitude | None = None
+    by_wakes: bool = False  # on the unit's own clock, where other effort without a `boot` is on a trail camera's
 
 
 class Status(Message):
@@ -165,6 +180,8 @@ class CameraHealth(BaseModel, frozen=True):
 
 class Health(Stamped):
     run: Name  # new at each start, so that two units with one name show up
+    install: Name = ""  # new only with a new state folder, which shows up two that take turns to wake
+    timezone: Zone | None = None
     interval: Seconds = 900
     frame_age: Seconds | None = None
     camera_fault: Note | None = None
@@ -175,7 +192,9 @@ class Health(Stamped):
     disk_free_mb: Count | None = None
     temperature: float | None = None
     power_mode: Name | None = None
+    bundle: Name = ""  # the id of its bundle's own species set; empty from units that take no orders
     model: Name = ""
+    encoder: Name = ""
     species_set: Name = ""
     false_unknown_rate: Share | None = None
     refused_set: Name | None = None
@@ -211,13 +230,53 @@ class Receipt(BaseModel):
     revision: Count = 0
 
 
+class Order(BaseModel, frozen=True):
+    """About a visit's full frame. The unit answers with a FramePart."""
+
+    action: Literal["fetch", "erase"]
+    id: Id
+    offset: Count = 0
+
+
 class Acks(Message):
-    """With both lists empty it means that the station has just come back."""
+    """With no receipt and no order it means that the station has just come back."""
 
     stored: list[Receipt] = []
     rejected: list[Receipt] = []
+    orders: list[Order] | None = None
+    serial: Count | None = None  # counts the station's commits for this unit
+    run: Name | None = None  # new at each of the station's starts
+    since: Count | None = None  # the serial that it had then: what was acknowledged under a higher one is lost
+
+    def encode(self) -> bytes:
+        return self.model_dump_json(exclude_none=True).encode()
 
 
+class FramePart(NamedTuple):
+    size: int  # of the whole frame; 0 if the unit does not hold it
+    checksum: int  # its CRC-32
+    offset: int
+    content: bytes
+
+    def encode(self) -> bytes:
+        return _PART_HEADER.pack(self.size, self.checksum, self.offset) + self.content
+
+    @staticmethod
+    def offset_in(payload: bytes) -> int:
+        """Also of a part that is not valid, so that it can be refused."""
+        return int(_PART_HEADER.unpack_from(payload.ljust(_PART_HEADER.size))[2])
+
+    @classmethod
+    def decode(cls, payload: bytes) -> "FramePart":
+        if _PART_HEADER.size <= len(payload) <= MAX_MESSAGE_BYTES:
+            size, checksum, offset = _PART_HEADER.unpack_from(payload)
+            part = cls(size, checksum, offset, payload[_PART_HEADER.size :])
+            if offset + len(part.content) <= size <= MAX_FRAME_BYTES and bool(size) == bool(part.content):
+                return part
+        raise BadMessageError(f"it is not a part of a frame of at most {MAX_FRAME_BYTES} bytes")
+
+
+_PART_HEADER = struct.Struct("<3I")
 AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 

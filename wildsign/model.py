@@ -106,6 +106,11 @@ class Model:
         return int(self.encoder.expected["features"].shape[1])
 
     @cached_property
+    def encoder_id(self) -> str:
+        """Features can be compared wherever this is the same."""
+        return hashlib.sha256(f"{self.name} {self.size} {self.settings.crops}".encode()).hexdigest()[:ID_DIGITS]
+
+    @cached_property
     def pipeline_id(self) -> str:
         """Stands for all that a visit's features depend on."""
         return " ".join([*(graph.id for graph in self.graphs), self.settings.model_dump_json()])

@@ -97,6 +97,7 @@ class Photo:
     timed_by_file: bool = False  # the camera recorded no time, so `time` is when the file was written
     follows_photos: bool = False  # such a clip, which takes the time of the photo just before it instead
     problem: str = ""  # why it will not be opened
+    model_labelled: bool = False  # no person has checked its label
 
     @property
     def moment(self) -> float:

@@ -98,7 +98,9 @@ def open_database(path: Path | str, schema: str, migrations: Sequence[str] = ())
         if found < version:
             script = ";\n".join(migrations[found - 1 :]) if found else schema
             database.executescript(f"BEGIN IMMEDIATE; {script};\nPRAGMA user_version = {version}; COMMIT;")
-        database.execute("PRAGMA synchronous = FULL")
+        database.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+        )  # what is deleted may show people
     except BaseException:
         database.close()
         raise

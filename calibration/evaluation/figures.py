@@ -31,6 +31,8 @@ class Evaluation:
 
 
 def evaluate_bundle(bundle: Bundle, bursts: Sequence[Burst], backend: BackendName = "auto") -> Evaluation:
+    if len(bundle.species.rules.names) < 2:
+        raise WildsignError("Scores can be compared only from two species upward: teach the bundle, or use `classify`.")
     species, training = bundle.species, Training.of(bundle.species, unpack(bundle.teaching_content()))
     visits = encode_bursts(bundle.model, without_boxes(bursts), backend)
     if not any(visit.notes.usable for visit in visits):
@@ -68,7 +70,7 @@ def without_boxes(bursts: Sequence[Burst]) -> list[Burst]:
 
 def our_scorers(species: SpeciesSet) -> dict[str, Scorer]:
     """The bundle's own score comes first."""
-    names = sorted(get_args(ScoreName), key=lambda name: name != species.rules.score)
+    names = sorted(get_args(ScoreName), key=lambda name: name != species.rules.score_in_use)
     return {f"Wildsign {name}": partial(species.scores, name=name) for name in names}
 
 
@@ -80,9 +82,10 @@ def judge_all(
     scored = [row for row, verdict in enumerate(verdicts) if verdict.score is not None]
     scores = {name: np.full(len(rows), np.nan) for name in scorers}
     if scored:
-        features, logits = stacked(species, [example.seen for row in scored if (example := rows[row][1].example)])
+        seen = [example.seen for row in scored if (example := rows[row][1].example)]
         for name, scorer in scorers.items():
-            scores[name][scored] = scorer(features, logits)
+            scores[name][scored] = scorer(*stacked(species, seen))
+        scores[next(iter(scorers))][scored] *= [species.rules.allowance(one) for one in seen]
     return Results.of(
         [number for number, _ in rows],
         [visit.label for _, visit in rows],

@@ -13,8 +13,6 @@ from sklearn.metrics import roc_curve
 from calibration.evaluation.figures import Evaluation
 from calibration.evaluation.metrics import Results
 from calibration.summary import evaluation_tables
-from edge.sources.card import first_frame
-from edge.vision.crops import picture, picture_region
 from wildsign.images import to_jpeg
 from wildsign.labels import PERSON, VEHICLE
 from wildsign.storage import write_atomically
@@ -50,7 +48,7 @@ def _charts(evaluation: Evaluation) -> bytes:
     curves.set(title="ROC curves", xlabel="Unknown visits taken for known", ylabel="Known visits taken for known")
 
     score, threshold, axis = next(iter(results.scores.values())), rules.threshold, "Score"
-    if rules.score == "published":  # it spans many orders of magnitude
+    if rules.score_in_use == "published":  # it spans many orders of magnitude
         score, threshold, axis = (
             np.log10(np.maximum(score, 1e-16)),
             np.log10(max(threshold, 1e-16)),
@@ -90,11 +88,9 @@ def _worst_rows(evaluation: Evaluation) -> list[int]:
 
 def _mistake(evaluation: Evaluation, row: int) -> dict[str, str]:
     visit = evaluation.visits[row]
-    photo = visit.burst[visit.notes.best]
-    frame = first_frame(photo, visit.notes.seconds)
     return {
-        "picture": base64.b64encode(to_jpeg(picture(frame, picture_region(frame, visit.notes.box)))).decode(),
-        "file": photo.name,
+        "picture": base64.b64encode(to_jpeg(visit.pictures()[0])).decode(),
+        "file": visit.best.name,
         "label": evaluation.results.label[row],
         "called": evaluation.results.called[row],
     }

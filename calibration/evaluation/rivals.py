@@ -48,7 +48,7 @@ class Training:
         fold_of_row, held_out = np.repeat(folds, [len(one.seen.photos()) for one in animals]), logits.copy()
         for fold in set(folds.tolist()):
             rest = [one for one, other in zip(animals, folds, strict=True) if other != fold]
-            fit = fit_species(rest, names, species.rules.score, fit_whitening(rest))
+            fit = fit_species(rest, names, species.rules.score, fit_whitening(rest, features.shape[1]))
             held_out[fold_of_row == fold] = [fit.logits(photos[row][1]) for row in np.flatnonzero(fold_of_row == fold)]
         return cls(features, logits, np.array([number for number, _ in photos]), head, held_out)
 

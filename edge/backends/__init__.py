@@ -16,6 +16,10 @@ BackendName = Literal["auto", "tensorrt", "cpu"]
 log = logging.getLogger(__name__)
 
 
+class NoRuntimeError(BackendError):
+    """Nothing can run a graph here for now, which a change of power mode may cure."""
+
+
 def is_jetson() -> bool:
     return Path("/etc/nv_tegra_release").exists()
 
@@ -52,4 +56,4 @@ def _require_a_sound_cpu_runtime(graph: Graph, faults: list[str]) -> None:
     code = "import onnxruntime, os, sys; onnxruntime.InferenceSession(sys.argv[1]); os._exit(0)"
     if subprocess.run([sys.executable, "-I", "-c", code, graph.path("int8")], capture_output=True).returncode < 0:
         remedy = "choose a power mode with every core online (nvpmodel)"
-        raise BackendError(" ".join([*faults[-1:], f"ONNX Runtime aborts on this board: {remedy}."]))
+        raise NoRuntimeError(" ".join([*faults[-1:], f"ONNX Runtime aborts on this board: {remedy}."]))

@@ -6,7 +6,8 @@ from collections import Counter
 from edge.delivery.outbox import Priority
 from wildsign.messages import Held
 
-OVERHEAD_BYTES = 550  # TCP, TLS, MQTT and the acknowledgement
+OVERHEAD_BYTES = 260  # TCP, TLS and MQTT, and a receipt in an acknowledgement
+ANSWER_BYTES = 340  # the rest of an acknowledgement, which messages that travel together share
 ALERT_SHARE, EXTRAS_SHARE = 0.9, 0.6  # people and vehicles may use all of it
 
 
@@ -21,17 +22,18 @@ class Budget:
         self._turn_day()
         return min(self._refused, default=None)
 
-    def spend(self, size: int, priority: int) -> bool:
+    def spend(self, size: int, priority: int, alone: bool = True) -> bool:
         """Count a message, if it fits within its share."""
         if self._kilobytes is None:
             return True
         self._turn_day()
         is_alert = priority <= Priority.ALERT
         share = 1 if priority == Priority.PEOPLE_ALERT else ALERT_SHARE if is_alert else EXTRAS_SHARE
-        if self._counters["budget spent"] + size + OVERHEAD_BYTES > share * self._kilobytes * 1000:
+        cost = size + OVERHEAD_BYTES + ANSWER_BYTES * alone
+        if self._counters["budget spent"] + cost > share * self._kilobytes * 1000:
             self._refused.add("alerts" if is_alert else "extras")
             return False
-        self._counters["budget spent"] += size + OVERHEAD_BYTES
+        self._counters["budget spent"] += cost
         return True
 
     def refund(self, sizes: list[int], unsent: int) -> None:

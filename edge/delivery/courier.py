@@ -4,6 +4,7 @@ import logging
 import queue
 import threading
 import time
+import uuid
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,12 +16,14 @@ from edge.settings import UnitSettings
 from wildsign.errors import WildsignError
 from wildsign.link import Link, back_off
 from wildsign.messages import (
+    FRAME_SUFFIX,
     FROM_STATION,
     HELD_WORDS,
     MAX_UPDATE_BYTES,
     Acks,
     Health,
     Held,
+    Order,
     Receipt,
     Status,
     decode,
@@ -33,6 +36,7 @@ PATIENCE_SECONDS = 10.0  # for an acknowledgement, plus the time that the messag
 SLOW_BYTES_PER_SECOND = 1000
 LONGEST_PAUSE_SECONDS = 900.0
 MAX_RESTING = 200
+TEST_ID = str(uuid.UUID(int=0))
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +45,15 @@ class Courier:
     """All state here belongs to the courier's thread. Others only queue work for it."""
 
     def __init__(
-        self, settings: UnitSettings, outbox: Outbox, health: Callable[[], Health], on_update: Callable[[bytes], None]
+        self,
+        settings: UnitSettings,
+        outbox: Outbox,
+        health: Callable[[], Health],
+        on_update: Callable[[bytes], None],
+        on_order: Callable[[Order], None] = lambda _: None,
     ) -> None:
         self._settings, self._outbox, self._health, self._on_update = settings, outbox, health, on_update
+        self._on_order = on_order
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._in_flight: dict[Receipt, tuple[float, int]] = {}  # with its deadline and size
         self._budget = Budget(settings.daily_budget_kb, outbox.counters)
@@ -51,7 +61,7 @@ class Courier:
         self.out_of_budget = False  # nothing more can be sent today
         self._by_mqtt_id: dict[int, Receipt] = {}
         self._resting: dict[Receipt, tuple[int, float]] = {}  # after so many failures, until then
-        self._settled: list[Receipt] = []
+        self._settled: dict[Receipt, int | None] = {}
         self._silences, self._paused_until, self._health_due = 0, 0.0, 0.0
         self._running, self._greeted, self._window = True, False, WINDOW
         self._thread = threading.Thread(target=self._serve, name="courier", daemon=True)
@@ -135,20 +145,33 @@ class Courier:
         except WildsignError as error:
             log.warning("An acknowledgement was ignored: %s", error)
             return
-        if not acks.stored and not acks.rejected:
+        self._notice_a_restore(acks)
+        if not (acks.stored or acks.rejected or acks.orders):
             self._greet()
         for receipt in acks.rejected:
             log.warning("The station rejected %s %s.", receipt.kind, receipt.id)
             self._outbox.counters["dropped by the station"] += 1
-        for receipt in (*acks.stored, *acks.rejected):
             self._settle(receipt)
+        for receipt in acks.stored:
+            self._settle(receipt, None if receipt.id == TEST_ID else acks.serial)
+        for order in acks.orders or ():
+            self._on_order(order)  # it replaces the part that was answered, so the outbox never looks empty
+            self._settled = {one: n for one, n in self._settled.items() if (one.kind, one.id) != ("frames", order.id)}
+
+    def _notice_a_restore(self, acks: Acks) -> None:
+        counters, run = self._outbox.counters, zlib.crc32((acks.run or "").encode())
+        if acks.run and acks.since is not None and run != counters["station's run"]:
+            self._outbox.settle(self._settled)
+            counters["station's run"] = run
+            self._outbox.rewind(acks.since)
+            self._settled.clear()
 
     def _delivered(self, mqtt_id: int) -> None:
         if receipt := self._by_mqtt_id.pop(mqtt_id, None):
             self._settle(receipt)
 
-    def _settle(self, receipt: Receipt) -> None:
-        self._settled.append(receipt)
+    def _settle(self, receipt: Receipt, serial: int | None = None) -> None:
+        self._settled[receipt] = serial
         self._window = min(self._window + 1, WINDOW)
         self._in_flight.pop(receipt, None)
         self._resting.pop(receipt, None)
@@ -190,7 +213,7 @@ class Courier:
             is_picture = envelope.priority >= Priority.UNKNOWN_PICTURE
             if len(self._in_flight) >= (1 if is_picture else window):
                 return
-            if not self._budget.spend(len(envelope.payload), envelope.priority):
+            if not self._budget.spend(len(envelope.payload), envelope.priority, alone=not self._in_flight):
                 self.out_of_budget = not self._in_flight
                 return
             bytes_ahead += len(envelope.payload)
@@ -206,7 +229,11 @@ class Courier:
             counters["faults told"] = faults
 
     def _publish(self, envelope: Envelope, deadline: float) -> None:
-        levels = (envelope.kind, envelope.id) if envelope.kind in ("pictures", "features") else (envelope.kind,)
+        levels: tuple[str, ...] = (
+            (envelope.kind, envelope.id) if envelope.kind in ("pictures", "features") else (envelope.kind,)
+        )
+        if envelope.kind == "frames":
+            levels = "pictures", envelope.id + FRAME_SUFFIX
         mqtt_id = self.link.publish(self._topic(*levels), envelope.payload)
         self._in_flight[envelope.receipt], self.out_of_budget = (deadline, len(envelope.payload)), False
         if mqtt_id and self._settings.acknowledged_by == "broker":

@@ -27,7 +27,30 @@ class Evidence:
         self.fault: str | None = None
 
     def __contains__(self, alert_id: str) -> bool:
-        return any(alert_id + suffix in sizes for sizes in self._sizes.values() for suffix in PHOTO_SUFFIXES)
+        return bool(self._files_of(alert_id))
+
+    def _files_of(self, alert_id: str) -> list[tuple[str, bool]]:
+        names = [alert_id + suffix for suffix in PHOTO_SUFFIXES]
+        return [(name, unknown) for unknown, sizes in self._sizes.items() for name in names if name in sizes]
+
+    def read(self, alert_id: str) -> bytes:
+        """Empty if it is not held."""
+        for name, unknown in self._files_of(alert_id):
+            with suppress(OSError):
+                return (self._folders[unknown] / name).read_bytes()
+        return b""
+
+    def erase(self, alert_id: str) -> bool:
+        """Says whether it is gone."""
+        with self._lock:
+            for name, unknown in self._files_of(alert_id):
+                try:
+                    (self._folders[unknown] / name).unlink(missing_ok=True)
+                except OSError as error:
+                    self.fault = f"A frame cannot be erased from {self._folders[unknown]}: {error.strerror}."
+                    return False
+                self._remove(name, unknown)
+            return True
 
     def keep(self, name: str, content: bytes, unknown: bool) -> None:
         with self._lock:

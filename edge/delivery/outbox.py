@@ -1,10 +1,11 @@
-"""Messages wait here, on disk, until the station has stored them."""
+"""Messages wait here, on disk, until the station has stored them. The latest stay on, in case it loses them."""
 
 import logging
 import sqlite3
 import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
@@ -14,11 +15,20 @@ from wildsign.messages import Kind, Receipt
 from wildsign.storage import is_corruption, open_database, set_aside
 
 MAX_IN_MEMORY = 20_000  # messages held while the disk takes none
-_SCHEMA = """
+MAX_DELIVERED = 20_000
+_FORMAT_1 = """
 CREATE TABLE messages (kind TEXT, id TEXT, revision INTEGER, priority INTEGER, payload BLOB, UNIQUE (kind, id));
 CREATE INDEX by_priority ON messages (priority);
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER)
 """
+_TO_FORMAT_2 = """
+CREATE TABLE delivered (
+    kind TEXT, id TEXT, revision INTEGER, priority INTEGER, payload BLOB, serial INTEGER, UNIQUE (kind, id)
+)
+"""
+_SCHEMA = f"{_FORMAT_1};{_TO_FORMAT_2}"
+_SETTLED = "FROM messages WHERE kind = :kind AND id = :id AND revision <= :revision"
+_KEEP = f"INSERT OR REPLACE INTO delivered SELECT *, :serial {_SETTLED} AND :serial AND kind != 'frames'"
 _PUT = """
 INSERT INTO messages VALUES (?, ?, ?, ?, ?) ON CONFLICT (kind, id) DO UPDATE
 SET revision = excluded.revision, priority = excluded.priority, payload = excluded.payload
@@ -73,7 +83,7 @@ class Outbox:
     def put(self, envelopes: Sequence[Envelope]) -> None:
         with self._lock:
             while not self._write(_PUT, envelopes):
-                if not (self._disk and (self._make_room() or self.drop_pictures(1 << 20))):
+                if not (self._disk and (self._make_room() or self.drop_delivered(500) or self.drop_pictures(1 << 20))):
                     break
             else:
                 return
@@ -90,15 +100,43 @@ class Outbox:
         rows = self._read("SELECT * FROM messages ORDER BY priority, rowid LIMIT ?", limit)
         return sorted((Envelope(*row) for row in rows), key=lambda envelope: envelope.priority)[:limit]
 
-    def settle(self, receipts: Iterable[Receipt]) -> None:
-        """Forget what was acknowledged. A later revision that is waiting stays."""
-        keys = [(receipt.kind, receipt.id, receipt.revision) for receipt in receipts]
-        delete = "DELETE FROM messages WHERE kind = ? AND id = ? AND revision <= ?"
+    def settle(self, receipts: Mapping[Receipt, int | None]) -> None:
+        """Each with the serial of the station's commit, if it is to be kept. A later revision that is waiting stays."""
+        keys = [{**vars(receipt), "serial": serial} for receipt, serial in receipts.items()]
+        delete = f"DELETE {_SETTLED}"
         with self._lock, self._memory:
             self._memory.executemany(delete, keys)
-            if not self._write(delete, keys) and self._make_room():
+            if not self._write(_KEEP, keys, then=delete) and not self._write(delete, keys) and self._make_room():
                 self._write(delete, keys)
             self._count_unsaved()
+            # Row ids only rise, so this bounds the count without a scan.
+            span = self._read("SELECT (SELECT max(rowid) FROM delivered) - (SELECT min(rowid) FROM delivered)")
+            if (span[0][0] or 0) > MAX_DELIVERED:
+                self.drop_delivered(MAX_DELIVERED // 20)
+
+    def rewind(self, serial: int) -> None:
+        """Send again what the station stored after this commit of its own, since it no longer has that."""
+        with self._lock:
+            if self.counters["forgotten up to"] > serial:
+                self.counters["gap found"], self.counters["forgotten up to"] = int(time.time()), serial
+            lost = "FROM delivered WHERE serial > ?"
+            again = f"INSERT OR IGNORE INTO messages SELECT kind, id, revision, priority, payload {lost} ORDER BY rowid"
+            self._write(again, [[serial]], then=f"DELETE {lost}")
+
+    def drop_delivered(self, count: int) -> bool:
+        """The oldest. Says whether any went."""
+        with self._lock:
+            rows = self._read("SELECT rowid, serial FROM delivered ORDER BY rowid LIMIT ?", count)
+            self.counters["forgotten up to"] = max([self.counters["forgotten up to"], *(row[1] for row in rows)])
+            return bool(rows) and self._write("DELETE FROM delivered WHERE rowid <= ?", [[rows[-1][0]]])
+
+    def erase(self, alert_id: str, kinds: Sequence[Kind]) -> None:
+        keys, where = [(kind, alert_id) for kind in kinds], "WHERE kind = ? AND id = ?"
+        with self._lock, self._memory:
+            self._memory.executemany(f"DELETE FROM messages {where}", keys)
+            self._write(f"DELETE FROM messages {where}", keys, then=f"DELETE FROM delivered {where}")
+            if "pictures" in kinds:
+                self._read("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def __len__(self) -> int:
         return sum(row[0] for row in self._read("SELECT count(*) FROM messages"))
@@ -110,7 +148,9 @@ class Outbox:
 
     def drop_pictures(self, size: int) -> bool:
         """Drop about `size` bytes of pictures, those of unknowns last. Says whether any went."""
-        query = "SELECT id FROM messages WHERE priority >= ? ORDER BY priority DESC, rowid LIMIT ?"
+        query = (
+            "SELECT id FROM messages WHERE priority >= ? AND kind = 'pictures' ORDER BY priority DESC, rowid LIMIT ?"
+        )
         with self._lock:
             ids = self._read(query, Priority.UNKNOWN_PICTURE, size // 10_000 + 1)
             if not ids or not self._write("DELETE FROM messages WHERE kind = 'pictures' AND id = ?", ids):
@@ -123,7 +163,7 @@ class Outbox:
         with self._lock:
             while self._disk is None:
                 try:
-                    self._disk = open_database(self._path, _SCHEMA)
+                    self._disk = open_database(self._path, _SCHEMA, [_TO_FORMAT_2])
                     self.counters |= Counter(dict(self._disk.execute("SELECT * FROM counters").fetchall()))
                 except sqlite3.Error as error:
                     self._failed(error)
@@ -151,13 +191,14 @@ class Outbox:
                     rows += self._disk.execute(query, values).fetchall() if self._disk not in (None, database) else []
         return rows
 
-    def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> bool:
+    def _write(self, statement: str, rows: Sequence[Sequence[object] | Mapping[str, object]], then: str = "") -> bool:
         for _ in range(2):
             if not (disk := self._disk):
                 break
             try:
                 with disk:
-                    disk.executemany(statement, rows)
+                    for one in filter(None, (statement, then)):
+                        disk.executemany(one, rows)
                     disk.executemany("INSERT OR REPLACE INTO counters VALUES (?, ?)", list(self.counters.items()))
             except sqlite3.Error as error:
                 self._failed(error)

@@ -15,7 +15,7 @@ class Updates:
     """An update is one file, replaced by a rename, so a power cut leaves the old set or the new one."""
 
     def __init__(self, bundle: Bundle, state: Path) -> None:
-        self._model = bundle.model
+        self.bundle = bundle
         # Named for the bundle's own set, so that a newly copied bundle is not overridden by an old update.
         self._path = state / f"update-of-{bundle.species.id}.bin"
         self.species: SpeciesSet = bundle.species
@@ -29,7 +29,10 @@ class Updates:
 
     def _take(self, payload: bytes, store: bool) -> None:
         try:
-            species = opened_update(payload, self._model)
+            species = opened_update(payload, self.bundle.model, self.bundle.species.id)
+            if species is None:
+                log.info("A lesson for another bundle was passed over.")
+                return
             if store and species.id != self.species.id:
                 write_atomically(self._path, payload)
                 log.info("Now recognising: %s.", ", ".join(species.rules.names))

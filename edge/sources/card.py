@@ -102,7 +102,7 @@ def judge_burst(
         for episode in reading.episodes():
             for visit in pipeline.visits_in(episode, earlier):
                 decided = revised.get(visit.id, visit)
-                revised[visit.id] = replace(visit, frame=decided.frame, features=decided.features)
+                revised[visit.id] = replace(visit, frame=decided.frame, seen=decided.seen)
     except DamagedPhotoError as error:  # it was readable a moment ago
         revised, reading.starts, reading.damaged = {}, {}, {photo.name: str(error) for photo in burst}
 

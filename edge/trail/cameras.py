@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from edge.trail.identity import Entry
 from edge.trail.intake import Intake
@@ -13,7 +14,7 @@ from edge.unit import Unit, camera_name
 from wildsign.errors import printable
 from wildsign.listings.account import BLIND, fate_of
 from wildsign.listings.folder import LEFT_OUT
-from wildsign.messages import PLAUSIBLE_SINCE, CameraHealth, utc
+from wildsign.messages import LONGEST_PAUSE_SECONDS, PLAUSIBLE_SINCE, CameraHealth, utc
 
 BLIND_FILES = 3  # in a row
 FORGET_SECONDS = 30 * 86400  # a camera whose folder has been gone so long was taken in for good
@@ -28,6 +29,11 @@ class _State:
     blind: int = 0  # of its latest files
     fault: str | None = None
     found: float = 0  # when its folder last had anything
+
+
+class _Span(NamedTuple):
+    start: datetime
+    end: float
 
 
 def health_of(ledger: Ledger) -> list[CameraHealth]:
@@ -50,7 +56,7 @@ class Cameras:
         self._states = {name: _State(**state) for name, state in ledger.cameras().items()}
         self._unreadable: dict[str, str] = {}  # for each camera, one thing that could not be opened in this run
         self._closed: set[str] = set()  # those with a whole folder like that
-        self._spans: dict[tuple[str, bool], tuple[datetime, float]] = {}  # by camera and kind of clock
+        self._spans: dict[tuple[str, bool], list[_Span]] = {}  # by camera and kind of clock
         self._heard: set[str] = set()
 
     def note(self, entry: Entry, damaged: Mapping[str, str], done: list[bool], length: float) -> None:
@@ -76,17 +82,14 @@ class Cameras:
             self._end_span(clock)
         elif first.time and len(damaged) < len(entry.burst):
             taken = self._unit.clock.stamp_photo(first.time, first.timed_by_file)["time"]
-            if taken.timestamp() > PLAUSIBLE_SINCE:
-                start, seconds = self._spans.get(clock, (taken, 0))
-                earliest = min(start, taken)
-                end = max(start.timestamp() + seconds, taken.timestamp() + length)
-                self._spans[clock] = earliest, end - earliest.timestamp()
+            if taken.timestamp() > 0:
+                self._spans[clock] = _joined(self._spans.get(clock, []), _Span(taken, taken.timestamp() + length))
 
     def _end_span(self, clock: tuple[str, bool]) -> None:
-        if span := self._spans.pop(clock, None):
-            start, seconds = span
+        for start, end in self._spans.pop(clock, ()):
             effort_id = uuid.uuid5(uuid.NAMESPACE_URL, ascii((self._unit.settings.unit, clock[0], start.isoformat())))
-            self._unit.report_effort(str(effort_id), self._unit.clock.stamp_photo(start), min(seconds, 1e9), clock[0])
+            seconds = min(end - start.timestamp(), 1e9)
+            self._unit.report_effort(str(effort_id), self._unit.clock.stamp_photo(start), seconds, clock[0])
 
     def finish(self, intake: Intake | None) -> None:
         """With an `intake`, the whole folder was looked at, so a camera that is not in it is missing."""
@@ -101,6 +104,7 @@ class Cameras:
                 self._ledger.put_camera(old, None)
 
         for name, state in list(self._states.items()):
+            found_before = state.found
             if name in present:
                 state.found = now
                 blind = (
@@ -118,6 +122,10 @@ class Cameras:
             if forgotten:
                 del self._states[name]
             if intake and now > PLAUSIBLE_SINCE:
+                if (
+                    found_before and not 0 <= now - found_before <= LONGEST_PAUSE_SECONDS
+                ):  # it was off for long, or its clock jumped
+                    self._extend_watch(name, now, watching=False)
                 self._extend_watch(name, now, name in present - self._closed and state.blind < BLIND_FILES)
         self._unit.cameras = [_health(name, state) for name, state in self._states.items()]
 
@@ -126,6 +134,18 @@ class Cameras:
         place = f"{camera} {self._unit.settings.latitude} {self._unit.settings.longitude}"
         if watching:
             effort_id, since = self._ledger.watch_since(place, str(uuid.uuid4()), now)
-            self._unit.report_effort(effort_id, self._unit.clock.stamp_photo(utc(since)), max(now - since, 0), camera)
+            start = self._unit.clock.stamp_photo(utc(since), by_file=True)
+            self._unit.report_effort(effort_id, start, max(now - since, 0), camera, by_wakes=True)
         else:
             self._ledger.end_watch(place)
+
+
+def _joined(spans: list[_Span], new: _Span) -> list[_Span]:
+    """A photo far from all others, as after a reset of the clock, begins a span of its own."""
+    near = [
+        one
+        for one in spans
+        if max(one.start.timestamp() - new.end, new.start.timestamp() - one.end) <= LONGEST_PAUSE_SECONDS
+    ]
+    whole = _Span(min(one.start for one in (*near, new)), max(one.end for one in (*near, new)))
+    return [*(one for one in spans if one not in near), whole]

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import chain, islice
 from pathlib import Path
 
 from edge.sources.card import in_parallel, judge_burst
@@ -49,10 +50,11 @@ class Cards:
     def take_in(self, bursts: Iterable[Burst]) -> None:
         try:
             suspects: list[tuple[int, Burst]] = []
-            for job, visits in in_parallel(
-                self._judge, self._jobs(bursts, suspects), self._unit.recogniser.encoder.workers
-            ):
-                self._report(job, visits)
+            jobs = self._jobs(bursts, suspects)
+            for first in islice(jobs, 1):  # with nothing new, no model is loaded
+                workers = self._unit.recogniser.encoder.workers
+                for job, visits in in_parallel(self._judge, chain([first], jobs), workers):
+                    self._report(job, visits)
             # One of these may have killed an earlier wake, so they come last and one at a time.
             for _, burst in sorted(suspects, key=lambda suspect: suspect[0]):
                 self._report(*self._judge(self._job(burst)))
@@ -78,7 +80,8 @@ class Cards:
         before = self._latest.get(camera) or (self._intake.before(burst) if self._intake else ())
         if not burst[0].problem:
             self._latest[camera] = burst
-        return self._identities.open(burst), before, copy(self._unit.recogniser)
+        recogniser = copy(self._unit.recogniser)  # first, so that a failure to open it is not blamed on these files
+        return self._identities.open(burst), before, recogniser
 
     def _judge(self, job: Job) -> tuple[Job, list[Visit]]:
         entry, before, recogniser = job

@@ -82,7 +82,7 @@ class Identities:
             place = f"{kind} {places[kind]}"
             entry.alerts[place] = earlier.pop(place, "") or earlier.pop("former", "") or _id_of(entry.episode, place)
             sent.append(replace(visit, id=entry.alerts[place], revision=self._reading))
-        nothing = replace(visits[0], verdict=Verdict("empty"), count=0, boxes={}, frame=None, features=None)
+        nothing = replace(visits[0], verdict=Verdict("empty"), count=0, boxes={}, frame=None, seen=None)
         return sent + [replace(nothing, id=alert, revision=self._reading) for alert in earlier.values()]
 
     def record(self, entry: Entry, done: list[bool]) -> None:

@@ -61,7 +61,7 @@ class Pipeline:
                 seen.setdefault(stay, []).extend(track.detections)
             elif track.verdict.outcome != "unknown" and not carried:
                 # The threshold was set on whole episodes, so an unknown must wait for its end.
-                self._open(track, replace(Visit.of(track, nobody=False), frame=None, features=None), decided=False)
+                self._open(track, replace(Visit.of(track, nobody=False), frame=None, seen=None), decided=False)
         for stay in self._stays:
             if not (episode.early or stay.decided):
                 stay.visit = replace(stay.visit, verdict=Verdict("empty"), count=0, boxes={})
@@ -117,8 +117,8 @@ class Pipeline:
             parked = track.kind == "vehicle" and bool(stay.resting) and not any(one.moved for one in track.detections)
             if not (got_up or parked or first.frame.time - stay.seen_at <= self._gap):
                 return False
-            before, now = stay.visit.features, track.features
-            return before is None or now is None or not differ(self._recogniser.species, before, now)
+            before, now = stay.visit.seen, track.seen
+            return before is None or now is None or not differ(self._recogniser.species, before.features, now.features)
 
         candidates = [stay for stay in stays if carries_on(stay)]
         return max(candidates, key=lambda stay: stay.visit.verdict.species == track.verdict.species, default=None)
@@ -133,7 +133,7 @@ class Pipeline:
         longer = now.duration != before.duration and not (episode.early or episode.goes_on)
         if longer or (now.verdict, now.count) != (before.verdict, before.count):
             stay.announced = replace(now, revision=before.revision + 1)
-            yield replace(stay.announced, frame=None, features=None)  # they were sent with the decision
+            yield replace(stay.announced, frame=None, seen=None)  # they were sent with the decision
 
     def _goes_on(self, stay: _Stay, seen: list[Detection], episode: Episode) -> bool:
         first, last = episode.frames[0], episode.frames[-1]

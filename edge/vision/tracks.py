@@ -25,7 +25,7 @@ COUNTED_SHARE = 0.3  # of a frame's best confidence; a fainter box beside it is 
 class Track:
     verdict: Verdict
     detections: list[Detection]  # in order of time, and within a frame the surest first
-    features: Features | None = None
+    seen: Appearance | None = None
 
     @property
     def kind(self) -> Kind:
@@ -51,7 +51,7 @@ def tracks_of(recogniser: Recogniser, detections: Sequence[Detection]) -> list[T
         if outcome != "empty":
             alike.setdefault(part if outcome == "unknown" else (outcome, part.verdict.species), []).append(part)
     tracks = [
-        Track(first.verdict, _in_order([one for part in (first, *rest) for one in part.detections]), first.features)
+        Track(first.verdict, _in_order([one for part in (first, *rest) for one in part.detections]), first.seen)
         for first, *rest in alike.values()
     ]
     return sorted(tracks, key=lambda track: track.detections[0].frame.time)
@@ -65,7 +65,7 @@ def _animals(recogniser: Recogniser, animals: list[Detection]) -> list[Track]:
     species, tracks = recogniser.species, []
     for rows, seen in tell_apart(species, appearance_of(recogniser, chosen)):
         members = [one for one, row in zip(animals, nearest, strict=True) if row in rows]
-        tracks.append(Track(species.judge(seen), members, seen.features))
+        tracks.append(Track(species.judge(seen), members, seen))
     return tracks
 
 

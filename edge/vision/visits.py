@@ -1,12 +1,12 @@
 """A visit: one kind of subject's stay before the camera, and what was decided about it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
 from edge.vision.episode import Frame
 from edge.vision.tracks import Track
-from wildsign.model import Features
+from wildsign.appearance import Appearance
 from wildsign.photos import Box
 from wildsign.species import Verdict
 
@@ -29,7 +29,7 @@ class Visit:
     start: float | None = None  # seconds into its clip, or on a live camera's clock
     watched: float = 0  # the length of its whole burst
     duration: float = 0
-    features: Features | None = None
+    seen: Appearance | None = None
     frame: Frame | None = None  # the one that was counted, in the revision that decides the visit
     boxes: Boxes = field(default_factory=dict)  # in that frame
     boxes_by_file: dict[str, Boxes] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Visit:
             nobody=nobody,
             start=first.time,
             duration=last.time - first.time,
-            features=track.features,
+            seen=track.seen and replace(track.seen, crops=None),
             frame=Frame(frame.time, frame.source, frame.thumbnail, frame.name),  # without its decoded pixels
             boxes=boxes,
             boxes_by_file=by_file,

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -29,8 +30,9 @@ def with_rows(training, tmp_path, edit):
 @pytest.mark.parametrize(
     ("edit", "flags", "cause"),
     [
-        (lambda rows: [row for row in rows if ",fox," in row], [], "only fox"),
-        (lambda rows: rows[:30], [], "--false-unknown-rate 0.091"),
+        (lambda rows: rows[:3], [], "No species has 2 visits"),
+        (lambda rows: rows, ["--species", " , "], "--species has 0 names"),
+        (lambda rows: rows, ["--species", "species.txt"], "no file species.txt"),
         (lambda rows: rows, ["--false-unknown-rate", "5"], "5% is 0.05"),
         (lambda rows: rows, ["--encoder", "no_such_net"], "check its name"),
         (lambda rows: rows, ["--encoder", DEMO_ENCODER, "--detector", "missing.onnx"], "missing.onnx"),
@@ -101,7 +103,7 @@ def test_teaching_adds_a_species_without_pytorch_or_a_new_engine(bundle_path, bu
         return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
 
     assert "A new species needs 3 visits, and heron has 2" in teach(2).stderr
-    assert "Named rightly before" in teach(5).stdout
+    assert re.search(r"heron +- +[45] of 5", teach(5).stdout)
     assert load_bundle(tmp_path / "out").model.id == bundle.model.id
     later = draw_photos(tmp_path / "later", {"heron": 1, "deer": 1}, 8)
     assert [visit.verdict.outcome for visit in classify(bundle_path, later)] == ["unknown", "known"]

@@ -8,9 +8,8 @@ import pytest
 from calibration.evaluation.rivals import Training, fit_rivals, stacked
 from calibration.examples import Example, capped, pack, unpack
 from calibration.fitting import fit_whitening
-from calibration.threshold import NEVER, calibrate_species, conformal_threshold, estimate_catch_rate, require_enough
+from calibration.threshold import NEVER, calibrate_species, conformal_threshold, estimate_catch_rate
 from wildsign.appearance import Appearance, Crops
-from wildsign.errors import WildsignError
 from wildsign.kinds import tell_apart
 
 WIDTH = 48
@@ -38,7 +37,7 @@ def visits(random, labels, count, site="", shift=0.0, spread=0.7):
 
 
 def calibrated(examples, score="published", rate=0.1):
-    model = SimpleNamespace(id="m", whitening=fit_whitening(examples))
+    model = SimpleNamespace(id="m", width=WIDTH, whitening=fit_whitening(examples, WIDTH))
     return calibrate_species(examples, ["a", "b", "c"], model, score, rate)
 
 
@@ -95,10 +94,19 @@ def test_what_was_labelled_as_no_animal_is_not_an_unknown_next_time_and_hides_no
     ]
 
 
-def test_too_few_visits_name_the_lowest_rate_that_they_allow():
-    with pytest.raises(WildsignError, match=r"needs 19 visits.*rate 0\.053"):
-        require_enough(Counter(a=9, b=9), 0.05)
-    require_enough(Counter(a=9, b=9), 0.053)
+def test_too_few_labels_or_a_models_own_promise_nothing_and_still_catch_strangers():
+    random = np.random.default_rng(4)
+    by_model = [replace(one, source="model") for one in visits(random, "abc", 20)]
+    for examples, lacking in ((visits(random, "abc", 3), 10), (by_model + visits(random, "a", 1), 18)):
+        calibration = calibrated(examples, rate=0.05)
+        assert f"must label {lacking} more" in calibration.species.rules.not_promised
+        assert share_unknown(calibration, visits(random, "d", 40)) > 0.6
+
+
+def test_a_short_view_is_allowed_a_lower_score_and_a_long_one_needs_no_higher():
+    rules = calibrated(visits(np.random.default_rng(4), "abc", 20)).species.rules
+    allowances = [rules.allowance(seen_in([CENTRES["a"]] * crops, 0.75)) for crops in (1, 4, 8)]
+    assert (allowances, rules.allowance(Appearance(CENTRES["a"]))) == ([2, 1, 1], 1)
 
 
 def test_a_capped_teaching_set_still_stands_for_every_visit():
@@ -148,11 +156,12 @@ def test_a_species_that_varies_more_is_allowed_for():
         ("aaa", {}, [[0, 1, 2]]),
         ("aad", {"weights": [1, 1, 0.1]}, [[0, 1, 2]]),
         ("aad", {"cut_off": [False, False, True], "weights": [1, 1, 0.5]}, [[0, 1, 2]]),
-        ("aadd", {"cut_off": True}, [[0, 1, 2, 3]]),
+        ("aadd", {"cut_off": True}, [[0, 1], [2, 3]]),
+        ("aadd", {"weights": [1, 1, 0.15, 0.15]}, [[0, 1], [2, 3]]),
         ("aadd", {"cut_off": [False, False, True, True]}, [[0, 1], [2, 3]]),
     ],
 )
-def test_only_plain_views_tell_two_kinds_apart(labels, options, kinds):
+def test_more_than_a_glimpse_tells_two_kinds_apart(labels, options, kinds):
     species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species
     assert [rows for rows, _ in tell_apart(species, seen_in([CENTRES[label] for label in labels], **options))] == kinds
 

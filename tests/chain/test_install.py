@@ -30,7 +30,7 @@ def test_an_install_from_git_runs_unit_and_station_outside_the_checkout(bundle_p
     photos = draw_photos(tmp_path / "photos", {"deer": 1}, seed=1)
     assert "pip install '.[cpu]'" in run(program, "classify", bundle_path, photos, cwd=tmp_path).stderr
     assert "pip install '.[train]'" in run(program, "calibrate", photos, "--out", "x", cwd=tmp_path).stderr
-    install("[cpu,station]")
+    install("[station]")
     assert not list((tmp_path / "env").glob("lib/*/site-packages/torch*"))
 
     station = processes.station("--broker", broker.url, "--state", tmp_path / "station", program=[program])

@@ -57,7 +57,9 @@ def test_the_promise_holds_later_in_the_season(trial, real_bundle_path):
     early, late = visits[: len(visits) * 3 // 5], visits[len(visits) * 3 // 5 :]
     names = sorted(name for name, count in Counter(one.label for one in early).items() if count > 1)
     early = [one for one in early if one.label in names]
-    species = calibrate_species(early, names, replace(model, whitening=fit_whitening(early)), "published", 0.05).species
+    species = calibrate_species(
+        early, names, replace(model, whitening=fit_whitening(early, model.width)), "published", 0.05
+    ).species
     outcomes = Counter(gravest(species, one.seen).outcome for one in late if one.label in names)
     assert outcomes.total() >= 12
     assert outcomes["unknown"] <= 0.1 * outcomes.total()

@@ -1,35 +1,26 @@
 """State that the released code made, opened by today's."""
 
-import json
+import csv
 import shutil
 import sqlite3
 import subprocess
 import sys
-import urllib.parse
-import urllib.request
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 from edge import classify
-from station.database import connect
+from station.store.database import connect
 from tests.edge.test_low_power import shoot
 from tests.support.desk import Desk
-from tests.support.processes import ROOT, Mosquitto, Processes, fetch, free_port, needs, wildsign
+from tests.support.processes import ROOT, Mosquitto, Processes, fetch, free_port, needs, post, wildsign
 from wildsign.bundle import load_bundle
 from wildsign.demo.commands import DEMO_ENCODER
 from wildsign.demo.scenes import draw_photos
 
 RELEASED = "ca37205"
-
-
-def post(url, **form):
-    headers = {"Origin": "/".join(url.split("/")[:3])}
-    with urllib.request.urlopen(
-        urllib.request.Request(url, urllib.parse.urlencode(form, True).encode(), headers)
-    ) as page:
-        return page.url
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +53,21 @@ def old(tmp_path_factory, training):
         post(post(station.url + "unknowns", label="tortoise", visit=unknowns) + "/roll-out", unit="ridge")
         (folder / "nothing").mkdir()
         unit(broker.url, folder / "nothing", "--wake-minutes", 60)
+        post(station.url + "units/ridge/place", latitude=51, longitude=4)
+        time.sleep(1.1)
+        post(station.url + "units/ridge/place", latitude=52, longitude=4)
+        time.sleep(1.1)
+        unit(broker.url, draw_photos(folder / "moved", {"deer": 1}, 23))
         sightings = station.sightings()
+        reports = {
+            kind: list(csv.DictReader(fetch(f"{station.url}reports/{kind}").decode().splitlines()))
+            for kind in ("csv", "events")
+        }
     (folder / "brief.toml").write_text("send_seconds = 0.1")
     cards = shoot(folder, "north", "fox", "2026:06:01 21:05", 1).parents[2]
     unit(f"127.0.0.1:{free_port()}", cards, "--wake-minutes", 60, "--config", folder / "brief.toml")
     wildsign("upgrade", folder / "bundle", "--out", folder / "upgraded")
-    return SimpleNamespace(folder=folder, sightings=sightings, unit=unit)
+    return SimpleNamespace(folder=folder, sightings=sightings, reports=reports, unit=unit)
 
 
 def test_an_old_bundle_names_the_step_and_the_upgraded_one_knows_all_it_did(old, tmp_path):
@@ -81,7 +81,7 @@ def test_an_old_bundle_names_the_step_and_the_upgraded_one_knows_all_it_did(old,
 def test_a_migrated_database_has_the_tables_of_a_new_one(old, tmp_path):
     def layout(database):
         names = [row[0] for row in database.execute("SELECT name FROM sqlite_master ORDER BY name")]
-        return {name: [tuple(column) for column in database.execute(f"PRAGMA table_info({name})")] for name in names}
+        return {name: [tuple(column) for column in database.execute(f"PRAGMA table_xinfo({name})")] for name in names}
 
     shutil.copytree(old.folder / "station", tmp_path / "old")
     with closing(connect(tmp_path / "old")) as migrated, closing(connect(tmp_path, create=True)) as new:
@@ -91,12 +91,21 @@ def test_a_migrated_database_has_the_tables_of_a_new_one(old, tmp_path):
 def test_lessons_are_taught_again_on_the_upgraded_bundle_and_can_be_rolled_back(old, tmp_path):
     bundle = load_bundle(old.folder / "upgraded")
     desk = Desk(shutil.copytree(old.folder / "station", tmp_path / "state"), bundle)
-    lesson, root = desk.lessons.sets(desk.database)
-    assert (lesson["note"][:8], lesson["parent"], root["id"]) == ("tortoise", root["id"], bundle.species.id)
-    assert "tortoise" in [effect["species"] for effect in json.loads(lesson["effects"])]
-    assert "Old bundle" in desk.page("/units")
-    desk.web.post(f"/species/{lesson['id']}/roll-back")
-    assert Desk(tmp_path / "state", bundle).lessons.current_id(desk.database) == root["id"]
+    lesson, root = desk.teacher.adopted(desk.database)
+    assert (lesson["note"], root["species_set"]) == ("adds tortoise", bundle.species.id)
+    assert ("Another bundle" in desk.page("/units"), "something new" in desk.page("/species")) == (True, False)
+    desk.web.post(f"/lessons/{lesson['number']}/roll-back")
+    assert Desk(tmp_path / "state", bundle).teacher.current(desk.database)["number"] == root["number"]
+
+
+def test_places_and_reports_are_the_same_after_the_migration(old, tmp_path):
+    desk = Desk(shutil.copytree(old.folder / "station", tmp_path / "state"))
+    for kind, before in old.reports.items():
+        assert [{name: row[name] for name in before[0]} for row in desk.table(kind)] == before
+    assert {(row["deployment"], row["latitude"]) for row in old.reports["events"]} == {
+        ("ridge/1", "51.0"),
+        ("ridge/2", "52.0"),
+    }
 
 
 def test_a_fleet_is_upgraded_station_first_and_loses_nothing(old, processes, broker, tmp_path):

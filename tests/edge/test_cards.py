@@ -10,7 +10,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-import numpy as np
+import numpy as npfrom functools import partial
+from unittest.mock import Mock
+
 import pytest
 from PIL import Image
 
@@ -48,13 +50,14 @@ class Field:
         self._bundle, self.later, now = bundle_path, 0, time.time
         monkeypatch.setattr(time, "time", lambda: now() + self.later)
         monkeypatch.setattr(run, "Recogniser", lambda *_: recogniser)
+        monkeypatch.setattr("edge.unit.Recogniser", lambda *_: recogniser)
         monkeypatch.setattr(recogniser, "close", lambda: None)
         monkeypatch.setattr(run, "_drain", self._carry)
 
     def _carry(self, unit, *_, **__):
         sent = unit.outbox.first(10_000)
         self.desk.hear(unit._health(), *((f"{one.kind}/{one.id}", one.payload) for one in sent))
-        unit.outbox.settle(one.receipt for one in sent)
+        unit.outbox.settle(dict.fromkeys(one.receipt for one in sent))
         self.alerts_sent = sum(one.kind == "alerts" and b'"test":true' not in one.payload for one in sent)
 
     def shoot(self, folder, what, taken=JUNE, first=1, frames=slice(3)):
@@ -121,7 +124,7 @@ def test_reading_again_after_a_lesson_revises_sightings_and_a_persons_label_stay
     field.shoot("north", "deer")
     field.shoot("north", "badger", JUNE + timedelta(hours=1), first=4)
     field.read()
-    field.desk.web.post(f"/sightings/{field.desk.sightings('label=badger')[0]['id']}/review", data={"label": "mink"})
+    field.desk.label("mink", field.desk.sightings("label=badger")[0]["id"])
     names = [name.upper() for name in bundle.species.rules.names]
     run.Recogniser().use(replace(bundle.species, rules=bundle.species.rules.model_copy(update={"names": names})))
     monkeypatch.setattr(run.Unit, "update_waiting", False)
@@ -320,3 +323,42 @@ def test_a_files_name_cannot_steer_the_terminal_or_forge_a_line(field, bundle_pa
     result = wildsign("classify", bundle_path, field.cards)
     assert ("\x1b" in result.stdout + result.stderr, len(result.stdout.splitlines())) == (False, 2)
     assert "\x1b" not in wildsign("classify", bundle_path, field.cards / "c\x1b[2J\nd.mp4", fails=True).stderr
+
+
+def nights(field):
+    return sorted({(row["start"][:10], round(float(row["trap_nights"]))) for row in field.desk.table("events")})
+
+
+def test_a_burst_with_the_factory_date_adds_no_night_and_is_flagged(field):
+    for number, taken in enumerate((JUNE, JUNE + timedelta(days=10), datetime.fromisoformat("2020-01-01 00:02"))):
+        field.shoot("north", "deer", taken, first=3 * number + 1, frames=slice(1, 2))
+    field.read()
+    assert nights(field) == [("2025-06-01", 10)]
+    assert sorted(one["clock"] for one in field.desk.sightings()) == ["right", "right", "wrong"]
+
+
+@pytest.mark.parametrize("jump", [400, -400])
+def test_one_wake_with_its_clock_far_out_adds_no_night(field, monkeypatch, jump):
+    (field.cards / "north" / "DCIM").mkdir(parents=True)
+    hear, start = field.desk.hear, time.time()
+    for day in (0, 5, 5.01, 5.02, 10):
+        field.later = (day + jump * (day == 5.01)) * DAY
+        monkeypatch.setattr(field.desk, "hear", partial(hear, now=start + day * DAY + 60))
+        field.wake()
+    assert sum(count for _, count in nights(field)) == 10
+
+
+def test_a_wake_with_nothing_new_opens_no_model_and_keeps_telling_of_its_engines(field, recogniser, monkeypatch):
+    field.shoot("north", "deer", frames=slice(1, 2))
+    monkeypatch.setattr(recogniser, "faults", ["FP16 failed."])
+    field.wake()
+    monkeypatch.setattr("edge.unit.Recogniser", None)
+    assert (field.wake(), field.troubles()) == ([("north", "deer")], ["FP16 failed."])
+
+
+def test_with_no_runtime_a_wake_says_so_and_its_files_wait(field, monkeypatch):
+    field.shoot("north", "deer", frames=slice(1, 2))
+    with monkeypatch.context() as patch:
+        patch.setattr("edge.unit.Recogniser", Mock(side_effect=NoRuntimeError("It aborts.")))
+        assert (field.wake(), field.troubles()) == ([], ["Its new files wait. It aborts."])
+    assert (field.wake(), field.troubles()) == ([("north", "deer")], [])

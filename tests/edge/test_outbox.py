@@ -21,9 +21,9 @@ def test_unknowns_go_first_and_text_before_pictures_also_after_a_restart(tmp_pat
 def test_an_acknowledgement_of_an_older_revision_keeps_the_newer(tmp_path):
     outbox, old, new = Outbox(tmp_path / "outbox.sqlite"), envelope(alert()), envelope(alert(revision=1))
     outbox.put([old, new, old])
-    outbox.settle([old.receipt])
+    outbox.settle({old.receipt: None})
     assert outbox.first(9) == [new]
-    outbox.settle([new.receipt])
+    outbox.settle({new.receipt: None})
     assert len(outbox) == 0
 
 
@@ -48,8 +48,19 @@ def test_a_damaged_file_is_kept_and_what_can_be_read_is_saved(tmp_path, damaged_
 
 def test_a_newer_outbox_is_refused_untouched(tmp_path):
     path = tmp_path / "outbox.sqlite"
-    sqlite3.connect(path).execute("PRAGMA user_version = 2")
+    sqlite3.connect(path).execute("PRAGMA user_version = 3")
     before = path.read_bytes()
     with pytest.raises(NewerFormatError):
         Outbox(path)
     assert path.read_bytes() == before
+
+
+def test_what_a_restored_station_lacks_is_sent_again_and_what_was_forgotten_is_a_gap(tmp_path):
+    outbox, sent = Outbox(tmp_path / "outbox.sqlite"), [envelope(alert(number)) for number in range(4)]
+    outbox.put(sent)
+    outbox.settle({one.receipt: serial for serial, one in enumerate(sent, 1)})
+    outbox.drop_delivered(2)
+    outbox.rewind(3)
+    assert (outbox.first(9), outbox.counters["gap found"]) == (sent[3:], 0)
+    outbox.rewind(1)
+    assert (set(outbox.first(9)), bool(outbox.counters["gap found"])) == (set(sent[2:]), True)

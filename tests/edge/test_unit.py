@@ -5,14 +5,17 @@ import socket
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from edge import run
+from edge.backends import NoRuntimeError
 from edge.clock import uptime
 from edge.delivery.updates import Updates
 from edge.trail.cards import Cards
@@ -149,8 +152,8 @@ def test_what_never_left_before_the_link_broke_is_not_charged(start_unit):
             connection.recv(999)
             connection.sendall(b"\x20\x02\0\0")  # CONNACK
             connection.sendall(b"\x90\x04" + connection.recv(999)[2:4] + b"\1\1")  # SUBACK, and then it reads no more
-            eventually(lambda: unit.outbox.counters["budget spent"] > 40_000)
-        eventually(lambda: 0 < unit.outbox.counters["budget spent"] < 15_000)
+            eventually(lambda: unit.outbox.counters["budget spent"] > 25_000)
+        eventually(lambda: 0 < unit.outbox.counters["budget spent"] < 10_000)
 
 
 def test_a_days_budget_holds_pictures_back_and_lets_text_through(start_unit, station, broker):
@@ -286,3 +289,23 @@ def test_an_update_counts_from_the_next_visit_on_a_live_camera(start_unit, monke
     stop = threading.Event()
     run.watch_camera(unit, fake_camera(iter(frames), stop), stop)
     assert named == ["deer", "deer", "DEER", "DEER"]  # each is announced early, then decided
+
+
+def test_with_no_runtime_a_live_unit_stays_up_says_so_and_tries_again(
+    bundle_path, recogniser, station, broker, tmp_path, monkeypatch
+):
+    opening, stop = Mock(side_effect=NoRuntimeError("It aborts.")), threading.Event()
+    for module in ("edge.run", "edge.unit"):
+        monkeypatch.setattr(f"{module}.Recogniser", opening)
+    monkeypatch.setattr(run, "RETRY_SECONDS", 0.5)
+    monkeypatch.setattr(recogniser, "close", lambda: None)
+    settings = unit_settings(tmp_path / "unit", broker.url, bundle=bundle_path, source="/dev/video99")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run.run_unit, settings, stop)
+        try:
+            eventually(lambda: b"It cannot recognise. It aborts." in fetch(station.url + "units"))
+            opening.configure_mock(side_effect=None, return_value=recogniser)
+            eventually(lambda: b"It aborts" not in fetch(station.url + "units"))
+        finally:
+            stop.set()
+    running.result()

@@ -7,8 +7,8 @@ from tests.support.records import alert, health
 from wildsign.messages import Status, utc
 
 
-def problems(desk, later=0, current=None):
-    return {unit.name: " ".join(unit.problems) for unit in survey(desk.database, time.time() + later, current)}
+def problems(desk, later=0):
+    return {unit.name: " ".join(unit.problems) for unit in survey(desk.database, time.time() + later, None)}
 
 
 @pytest.mark.parametrize(
@@ -19,14 +19,13 @@ def problems(desk, later=0, current=None):
         ({"temperature": 93}, "Hot"),
         ({"time": utc(60)}, "Wrong clock"),
         ({"has_gpu": True, "backend": "cpu int8"}, "On the CPU by mistake"),
-        ({"species_set": "older"}, "Old bundle"),
         ({"faults": ["The engine was damaged, and was rebuilt."]}, "rebuilt"),
     ],
 )
 def test_a_unit_in_trouble_comes_first_with_the_reason(desk, fields, reason):
     desk.hear(health(species_set="new"), unit="a-fine")
     desk.hear(health(**{"species_set": "new", **fields}), unit="z-troubled")
-    (first, text), second = problems(desk, current="new").items()
+    (first, text), second = problems(desk).items()
     assert (first, reason in text, second) == ("z-troubled", True, ("a-fine", ""))
 
 
@@ -48,6 +47,21 @@ def test_two_units_with_one_name_are_told_from_a_restart(desk):
     assert problems(desk)["ridge"] == ""
     desk.hear(health(run="a"))
     assert "Two units" in problems(desk)["ridge"]
+
+
+def test_two_low_power_units_with_one_name_are_told_from_one_that_wakes_often(desk):
+    desk.hear(*(health(run=f"wake {n}", install="a") for n in range(3)), health(run="reinstalled", install="b"))
+    assert problems(desk)["ridge"] == ""
+    desk.hear(health(run="wake 4", install="a"))
+    assert "Two units" in problems(desk)["ridge"]
+
+
+def test_a_retired_unit_is_not_silent_until_it_speaks_again(desk):
+    desk.hear(health(disk_free_mb=1))
+    desk.web.post("/units/ridge/retire")
+    assert (problems(desk, 10**7)["ridge"], "retired" in desk.page("/units")) == ("", True)
+    desk.hear(health())
+    assert "Silent" in problems(desk, 10**7)["ridge"]
 
 
 def test_far_more_unknowns_than_promised_is_told_from_chance(desk):

@@ -1,16 +1,18 @@
 import json
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from station import notices, sightings
-from station.privacy import may_leave
+from station.outlets import notices
+from station.outlets.privacy import may_leave
+from station.store import sightings
 from tests.station.test_receiver import JPEG
 from tests.support.desk import Desk
 from tests.support.processes import eventually
-from tests.support.records import alert, health, id_of
+from tests.support.records import alert, effort, health, id_of
 from wildsign.errors import WildsignError
 
 
@@ -19,13 +21,15 @@ def webhook():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.working:
+            taken = server.working and not (server.refuses_pictures and body["attachments"])
+            if taken:
                 server.received.append((body["title"], bool(body["attachments"])))
-            self.send_response(200 if server.working else 500)
+            self.send_response(200 if taken else 500)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.received, server.working, server.url = [], True, f"json://127.0.0.1:{server.server_port}/secret"
+        server.refuses_pictures = False
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.shutdown()
@@ -93,7 +97,7 @@ def test_a_picture_leaves_only_if_a_detector_found_nobody_or_a_person_saw_an_ani
     desk.hear(*pictured(5, None))
     assert [attached for _, attached in desk.sent()] == [True, False, False, False, False]
     for number, label in ((1, "fox"), (2, "Human"), (3, "lynx"), (4, "person"), (5, "vehicle")):
-        desk.web.post(f"/sightings/{id_of(number)}/review", data={"label": label})
+        desk.label(label, number)
     assert desk.sent() == [("lynx at ridge", True)]
 
 
@@ -101,7 +105,7 @@ def test_a_review_frees_only_the_picture_that_was_there_to_see(notifying):
     desk = notifying(pictures=True)
     desk.hear(alert(1), *pictured(2), *pictured(3))
     for number in (1, 2, 3):
-        desk.web.post(f"/sightings/{id_of(number)}/review", data={"label": "fox"})
+        desk.label("fox", number)
     desk.hear(pictured(1)[1], (f"pictures/{id_of(2)}", JPEG + b"another"), pictured(3)[1])
     leaving = [may_leave(desk.database, sightings.find(desk.database, id_of(number))) for number in (1, 2, 3)]
     assert leaving == [False, False, True]
@@ -135,3 +139,88 @@ def test_a_running_station_notifies(processes, broker, webhook, tmp_path):
         alert().encode().decode(),
     )
     assert eventually(lambda: webhook.received) == [("fox at ridge", False)]
+
+
+def test_a_service_that_refuses_attachments_still_gets_the_text(notifying, webhook):
+    desk, webhook.refuses_pictures = notifying(pictures=True), True
+    desk.hear(*pictured(1, nobody=True))
+    assert desk.sent() == [("fox at ridge", False)]
+    assert desk.sent(9999) == []
+
+
+@contextmanager
+def serving(answer):
+    """`answer` takes the method, the path, the headers and the body, and gives a status and what to send as JSON."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, body = answer(
+                self.command, self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"]))
+            )
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+        do_PATCH = do_POST
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_one_failing_recipient_is_retried_alone_and_shown(notifying):
+    heard, closed = [], {"north"}
+
+    def ntfy(_, __, ___, body):
+        topic = json.loads(body)["topic"]
+        heard.extend({topic} - closed)
+        return 403 if topic in closed else 200, {}
+
+    with serving(ntfy) as address:
+        desk = notifying(urls=[f"ntfy://{address}/north/south?mode=private"])
+        notices.check_rules(desk.settings.notify)
+        desk.hear(alert(1))
+        for turn in range(1, 5):
+            desk.sent(9999 * turn)
+        assert (heard, "Notifications keep failing" in desk.page("/")) == (["south"], True)
+        closed.clear()
+        desk.sent(99_999), desk.sent(999_999)
+        assert (heard, "keep failing" in desk.page("/")) == (["south", "north"], False)
+
+
+def test_earthranger_gets_one_event_with_its_position_and_only_a_picture_that_may_leave(notifying):
+    events, files, broken = {}, [], {"files"}
+
+    def site(method, path, headers, body):
+        *_, kind, last = path.strip("/").split("/")
+        if headers["Authorization"] != "Bearer secret" or not path.startswith("/api/v1.0/activity/event"):
+            return 401, {"status": {"detail": "Authentication credentials were not provided."}}
+        if last in broken:
+            return 500, {}
+        if last == "files":
+            files.append((kind, b'name="filecontent.file"' in body and JPEG in body))
+        elif method == "PATCH":
+            events[last] |= json.loads(body)
+        else:
+            events[last := f"event{len(events)}"] = json.loads(body)
+        return 201, {"data": {"id": last}, "status": {"code": 201, "message": "Created"}}
+
+    with serving(site) as address:
+        desk = notifying(urls=[], pictures=True, earthranger={"site": f"http://{address}", "token": "secret"})
+        desk.hear(effort(1, time.time() - 7200, 2, latitude=-1.5, longitude=36.8))
+        desk.hear(*pictured(1, nobody=True), *pictured(2, None), *pictured(3, None, outcome="person"))
+        desk.sent()
+        broken.clear()
+        desk.sent(9999)
+        assert files == [("event0", True)]
+        desk.label("lynx", 2)
+        desk.sent(99_999)
+    assert [event["title"] for event in events.values()] == ["fox at ridge", "lynx at ridge", "person at ridge"]
+    assert files == [("event0", True), ("event1", True)]
+    assert events["event0"] == {
+        "event_type": "wildlife_sighting_rep",
+        "title": "fox at ridge",
+        "time": desk.sightings("label=fox")[0]["time"],
+        "location": {"latitude": -1.5, "longitude": 36.8},
+    }

@@ -37,7 +37,16 @@ def test_the_unit_comes_from_the_topic_and_cannot_touch_anothers_sighting(desk):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from(
-        ["alerts", "effort", "health", "status", f"pictures/{id_of(0)}", f"features/{id_of(0)}", "pictures/x"]
+        [
+            "alerts",
+            "effort",
+            "health",
+            "status",
+            f"pictures/{id_of(0)}",
+            f"features/{id_of(0)}",
+            "pictures/x",
+            f"pictures/{id_of(0)}.frame",
+        ]
     ),
     st.binary(min_size=1, max_size=40) | st.integers(0, 200).map(lambda cut: JPEG[: cut + 1]),
     st.integers(1, 10**9),
@@ -51,7 +60,18 @@ def test_one_bad_message_harms_nothing_beside_it(desk, name, payload, number):
 def test_extreme_but_valid_values_break_no_page(desk, time_text):
     extreme = {"time": time_text, "boot": "b", "uptime": 1e9}
     desk.hear(health(**extreme, temperature=1e300, latency_ms=1e9), alert(1, **extreme, duration=1e9, score=1e308))
-    for path in ("/", "/units", "/charts", "/reports/csv", "/reports/events", "/?from=0001-01-01&to=9999-12-31"):
+    for path in (
+        "/",
+        "/units",
+        "/charts",
+        "/map",
+        "/deployments",
+        "/charts?from=0001-01-01&to=9999-12-31&label=fox",
+        f"/sightings/{id_of(1)}",
+        "/reports/csv",
+        "/reports/events",
+        "/?from=0001-01-01&to=9999-12-31",
+    ):
         assert desk.page(path)
 
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.parse
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -100,6 +101,14 @@ class Processes:
 def fetch(url):
     with urllib.request.urlopen(url, timeout=120) as response:
         return response.read()
+
+
+def post(url, **form):
+    """Returns the address that it led to."""
+    headers = {"Origin": "/".join(url.split("/")[:3])}
+    request = urllib.request.Request(url, urllib.parse.urlencode(form, True).encode(), headers)
+    with urllib.request.urlopen(request, timeout=120) as page:
+        return page.url
 
 
 class Mosquitto:

@@ -18,13 +18,13 @@ from edge.run import started_unit
 from edge.settings import UnitSettings
 from edge.sources.card import judge_burst
 from edge.unit import Unit
+from station.outlets.notices import verdict_text
 from station.run import run_station
 from station.settings import StationSettings
-from station.sightings import verdict_text
 from wildsign.demo.broker import start_broker
 from wildsign.demo.scenes import draw_photos
 from wildsign.errors import WildsignError
-from wildsign.labels import EMPTY, NOT_SPECIES
+from wildsign.labels import EMPTY, NOT_SPECIES, label_key
 from wildsign.listings import read_labelled
 from wildsign.messages import Alert
 from wildsign.photos import Burst
@@ -51,9 +51,7 @@ def run_demo(photos: Path | None, encoder: str, detector: str, listen: str, wait
         print(
             f"Calibrating on {len(training)} visits. Held out, to be the unknowns: {', '.join(strangers)}.", flush=True
         )
-        animals = sum(burst[0].label not in NOT_SPECIES for burst in training)
-        rate = min(max(0.05, 2 / (animals + 1)), 0.5)
-        print_calibration(make_bundle(training, folder / "bundle", encoder, detector, rate=rate))
+        print_calibration(make_bundle(training, folder / "bundle", encoder, detector))
 
         logging.getLogger("edge.unit").setLevel(logging.WARNING)
         settings = UnitSettings(broker=broker, unit="demo", bundle=folder / "bundle", source="", state=folder / "unit")
@@ -70,9 +68,9 @@ def run_demo(photos: Path | None, encoder: str, detector: str, listen: str, wait
                 with started_unit(settings) as unit:
                     _replay(unit, replay, arrivals, stop)
                     if wait:
-                        print(f"\nOpen {url} to see them. Name a group under Unknowns and roll it out,")
+                        print(f"\nOpen {url} to see them. Name a group under Unknowns and roll out the lesson,")
                         print(
-                            "and more visits by the held-out species will be replayed. Ctrl-C ends the demo.",
+                            "and more visits by that species will be replayed. Ctrl-C ends the demo.",
                             flush=True,
                         )
                         _replay_when_taught(unit, later, arrivals, stop)
@@ -107,20 +105,20 @@ def split(bursts: Sequence[Burst]) -> tuple[list[Burst], list[Burst], list[Burst
 
 
 def _replay(unit: Unit, bursts: Sequence[Burst], arrivals: queue.Queue[Alert], stop: threading.Event) -> None:
-    known = {*unit.recogniser.species.rules.names, *NOT_SPECIES}
+    known = {*map(label_key, unit.species.rules.names), *NOT_SPECIES}
     right: Counter[str] = Counter()
     total: Counter[str] = Counter()
     print(f"\n{'True label':34}{'Arrived at the station':42}")
     for burst in bursts:
         if stop.is_set():
             return
-        label = burst[0].label or ""
+        label = label_key(burst[0].label or "")
         alerts = []
         for visit in judge_burst(unit.recogniser, tuple(replace(photo, label=None, box=None) for photo in burst)):
             unit.report(replace(visit, id=str(uuid.uuid4()), timed_by_file=False), unit.clock.stamp())
             if visit.verdict.outcome != EMPTY:
                 alerts.append(arrivals.get(timeout=ANSWER_SECONDS))
-        called = [alert.species or alert.outcome for alert in alerts] or [EMPTY]
+        called = [label_key(alert.species or alert.outcome) for alert in alerts] or [EMPTY]
         text = " + ".join(verdict_text(alert.outcome, alert.species, alert.nearest) for alert in alerts) or "no alert"
         kind = "held-out" if label not in known else label if label in NOT_SPECIES else "known"
         is_right = called == [label if label in known else "unknown"]
@@ -136,9 +134,12 @@ def _replay(unit: Unit, bursts: Sequence[Burst], arrivals: queue.Queue[Alert], s
 
 
 def _replay_when_taught(unit: Unit, later: list[Burst], arrivals: queue.Queue[Alert], stop: threading.Event) -> None:
-    calibrated = unit.recogniser.species
+    """Each lesson replays the saved visits of what it knows, or all of them if it uses a name of its own."""
+    species, labels = unit.species, {label_key(burst[0].label or "") for burst in later}
     while not stop.wait(0.2):
         unit.tick()
-        if later and unit.recogniser.species is not calibrated:
-            _replay(unit, later, arrivals, stop)
-            later = []
+        if unit.species is not species:
+            new = {*map(label_key, unit.species.rules.names)} - {*map(label_key, species.rules.names)}
+            if due := [burst for burst in later if label_key(burst[0].label or "") in new or new - labels]:
+                _replay(unit, due, arrivals, stop)
+            species = unit.species

@@ -42,18 +42,33 @@ def is_card(source: Path) -> bool:
 
 def read_labelled(source: Path, boxes: Path | None = None, known: Iterable[str] = ()) -> list[Burst]:
     """Bursts with one label each, spelt as in `known` where they match it."""
+    if bursts := _labelled(_read(source), boxes, known):
+        return bursts
+    raise WildsignError(
+        f"No photo in {source} has one label: give each species a sub-folder, add a `label` column, or use --species."
+    )
+
+
+def read_for_naming(source: Path, boxes: Path | None, known: Iterable[str]) -> list[Burst]:
+    """A listing's labelled bursts, and those whose label is blank. A folder's names are cameras, not labels."""
+    if is_card(source):
+        return [tuple(replace(photo, site=photo.camera) for photo in burst) for burst in read_unlabelled(source)]
     photos = _read(source)
-    if boxes:
-        photos = _parsed(boxes, lambda document: with_boxes(photos, document))
+    labelled = [photo for photo in photos if photo.label]
+    taken = {photo.path for photo in labelled}
+    blank = {photo.path: replace(photo, label=None) for photo in photos if photo.path not in taken}
+    return [*_labelled(labelled, boxes, known), *group_bursts(blank.values())]
+
+
+def _labelled(listed: list[Photo], boxes: Path | None, known: Iterable[str]) -> list[Burst]:
+    photos = _parsed(boxes, lambda document: with_boxes(listed, document)) if boxes and listed else listed
     spelling = spellings((photo.label or "" for photo in photos), known)
     by_path: dict[Path, dict[str, Photo]] = defaultdict(dict)
     for photo in photos:
         if label := spelling[photo.label or ""]:
             by_path[photo.path].setdefault(label, replace(photo, label=checked_name(label)))
     if not by_path:
-        raise WildsignError(
-            f"No photo in {source} has a label: give each species a sub-folder, or add a `label` column."
-        )
+        return []
     usable = [photo for labels in by_path.values() if len(labels) == 1 for photo in labels.values()]
     if left_out := {photo.path for photo in photos} - {photo.path for photo in usable}:
         log.warning("%d files have no label or several, and are left out, such as %s.", len(left_out), min(left_out))

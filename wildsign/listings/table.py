@@ -22,6 +22,7 @@ _COLUMN_NAMES = {
     "sequence": ("sequence", "seqid", "sequenceid"),
     "time": ("time", "datetime", "timestamp"),
     "date": ("date",),
+    "labelled_by": ("labelledby", "labeledby"),
 }
 
 
@@ -87,6 +88,7 @@ def read_table(path: Path) -> list[Photo]:
             row["sequence"],
             time,
             camera="/".join(filter(None, (row["site"], row["camera"]))),
+            model_labelled=row["labelled_by"].casefold() == "model",
         )
         for row, time in zip(rows, times, strict=True)
     ]

@@ -1,0 +1,1 @@
+"""All that leaves the station: reports, notifications and events."""

@@ -1,0 +1,1 @@
+"""The station's database. All of its SQL is here."""

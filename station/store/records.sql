@@ -1,0 +1,58 @@
+-- What people enter and order, and what the station keeps of its own.
+
+CREATE TABLE facts (name TEXT PRIMARY KEY, value);
+
+-- Each owns its camera's sightings from `starts`, or else `since`, up to the next one's.
+CREATE TABLE deployments (
+    number INTEGER PRIMARY KEY, unit TEXT NOT NULL, camera TEXT NOT NULL,
+    cause TEXT NOT NULL,        -- first, moved, pause or entered
+    since REAL NOT NULL, reported_latitude REAL, reported_longitude REAL,
+    -- The rest is a person's, and wins.
+    place TEXT, latitude REAL, longitude REAL, starts REAL, ends REAL,
+    joined INTEGER NOT NULL DEFAULT 0   -- to the one before
+);
+CREATE INDEX deployments_by_camera ON deployments (unit, camera);
+CREATE TABLE positions (unit TEXT, camera TEXT, latitude REAL, longitude REAL, PRIMARY KEY (unit, camera));
+CREATE TABLE outages (number INTEGER PRIMARY KEY, unit TEXT, camera TEXT, starts REAL, ends REAL, reason TEXT);
+CREATE INDEX outages_by_camera ON outages (unit, camera);
+CREATE TABLE corrections (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, unit TEXT, camera TEXT, boot TEXT,
+    first REAL, last REAL,      -- by the clock that is corrected
+    shift REAL,                 -- from what that showed, read as UTC, to the truth
+    utc_offset INTEGER,
+    doubted INTEGER,            -- the station had marked those times as wrong
+    ongoing INTEGER             -- it holds for later times too
+);
+CREATE INDEX corrections_by_camera ON corrections (unit, camera);
+
+-- What each edit replaced, so that it can be undone.
+CREATE TABLE replaced (
+    edit INTEGER, sighting INTEGER, review TEXT, review_count INTEGER, reviewed INTEGER, PRIMARY KEY (edit, sighting)
+);
+CREATE TABLE renames (old TEXT PRIMARY KEY, new TEXT NOT NULL);
+
+-- A bundle's first lesson is its own species set.
+CREATE TABLE lessons (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    bundle TEXT, species_set TEXT, made REAL, note TEXT,
+    rules TEXT,                 -- JSON, as in the content
+    tallies TEXT,               -- JSON: each label's visits that are told rightly, and all
+    edit INTEGER NOT NULL DEFAULT 0,    -- the last that it knows of
+    adopted REAL,               -- null for a preview, and once it is rolled back
+    content BLOB
+);
+CREATE INDEX lessons_by_set ON lessons (species_set);
+CREATE INDEX lessons_by_bundle ON lessons (bundle, adopted);
+CREATE TABLE models (model TEXT PRIMARY KEY, encoder TEXT);
+CREATE TABLE likenesses (sighting TEXT PRIMARY KEY, site_list TEXT, cosines BLOB);
+
+-- `fetch` asks for a sighting's full frame. `expire` has erased its pictures, and `delete` all of it.
+CREATE TABLE orders (
+    id TEXT PRIMARY KEY, unit TEXT, action TEXT,
+    open INTEGER NOT NULL DEFAULT 1,    -- the unit has yet to do it
+    size INTEGER, checksum INTEGER, fetched INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX orders_open ON orders (unit) WHERE open;
+CREATE TABLE frame_parts (id TEXT, offset INTEGER, content BLOB, UNIQUE (id, offset));
+
+CREATE TABLE ranger_events (target TEXT, sighting TEXT, event TEXT, pictured INTEGER, PRIMARY KEY (target, sighting));
