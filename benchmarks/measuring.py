@@ -7,6 +7,12 @@ from contextlib import suppress
 import psutil
 
 
+def timed(work, clock=time.perf_counter):
+    began = clock()
+    work()
+    return clock() - began
+
+
 def peak_and_seconds(*command, env=None):
     """Its largest resident memory in MB, sampled, and the seconds that it took."""
     began, peak = time.perf_counter(), 0

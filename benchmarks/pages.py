@@ -21,17 +21,20 @@ UNITS, DAYS = 200, 180
 PAGES = [
     *("", "?unit=unit7", "?label=species19", "?unit=unit7&label=species19", "?label=none", "?before=5000"),
     *("?to={middle}", "api/sightings?limit=100", "units", "unknowns", "species", "reports"),
-    *("charts", "charts?days=90", "charts?days=90&unit=unit7"),
+    *("charts", "charts?from=2020-01-01", "charts?from=2020-01-01&unit=unit7", "charts?from=2020-01-01&label=species1"),
+    *("map", "map?label=species1&from=2020-01-01", "deployments", "deployments/camera?unit=unit7", "checks"),
+    *(f"sightings/{id_of(7)}", "cards?shown=1+2+3&last=5000", "lessons/1"),
 ]
 
 
 def fill(state, bundle, sightings):
     desk, random, now = Desk(state, bundle), np.random.default_rng(0), time.time()
     desk.database.execute("PRAGMA synchronous = OFF")
+    ids = {"bundle": bundle.species.id, "model": bundle.model.id, "encoder": bundle.model.encoder_id}
     each = sightings // UNITS
     for unit in range(UNITS):
         messages = [
-            health(model=bundle.model.id, species_set=bundle.species.id, false_unknown_rate=0.05),
+            health(**ids, species_set=bundle.species.id, false_unknown_rate=0.05, timezone="Europe/Brussels"),
             effort(unit, now - DAYS * 86400, DAYS * 24, latitude=unit / 100, longitude=4),
         ]
         for number, ago in enumerate(np.sort(random.uniform(0, DAYS * 86400, each))[::-1], unit * each):
@@ -48,6 +51,7 @@ def fill(state, bundle, sightings):
                 )
         desk.hear(*messages, unit=f"unit{unit}")
         desk.verdicts.clear()
+    desk.label("lynx", *(row["id"] for row in desk.sightings("label=unknown&limit=1000")))
     desk.database.close()
 
 
@@ -64,9 +68,18 @@ def main(bundle, sightings=1_000_000):
                 fetch(station.url + page.format(middle=middle))
                 times.append(1000 * (time.perf_counter() - began))
             print(f"/{page:32} median {np.median(times):4.0f} ms, slowest {max(times):4.0f} ms")
-        for kind in ("csv", "events", "camtrap-dp"):
+        for kind in ("csv", "events", "history", "camtrap-dp"):
             peak, seconds = peak_and_seconds(
-                *WILDSIGN, "report", "--state", state, "--format", kind, "--out", Path(scratch, kind)
+                *WILDSIGN,
+                "report",
+                "--state",
+                state,
+                "--format",
+                kind,
+                "--species",
+                "species1",
+                "--out",
+                Path(scratch, kind),
             )
             print(f"report {kind:26} {seconds:.1f} s, {peak:.0f} MB")
 

@@ -82,6 +82,7 @@ def load_bundle(folder: Path) -> Bundle:
         roles = ["encoder", "detector"] if manifest.pipeline.detector else ["encoder"]
         graph_checksums = {role: {name: manifest.sha256[name] for name in graph_files(role)} for role in roles}
         checksums = {name: manifest.sha256[name] for name in (MODEL, SPECIES, TEACHING)}
+        model_id = manifest.ids["model"]
     except (ValidationError, KeyError):
         raise WildsignError(f"{folder / MANIFEST} is damaged: copy the bundle again.") from None
 
@@ -99,6 +100,7 @@ def load_bundle(folder: Path) -> Bundle:
         Whitening(arrays["directions"], arrays["shrinkage"]),
         manifest.upgraded_from,
     )
+    vars(model)["id"] = model_id  # it must not depend on which settings this release has
     species = SpeciesSet.from_bytes(verified(folder / SPECIES, checksums[SPECIES]).read_bytes(), model)
     return Bundle(folder, model, species, manifest)
 

@@ -32,6 +32,7 @@ class PipelineSettings(BaseModel, frozen=True):
     crops: bool = True  # False where the user's own head does better on whole frames
     contrast: bool = True  # False where the user's own model must get pixels as it was trained on them
     max_frames: int = 16  # of an episode, through the detector
+    first_frames: int = 4  # of those, the ones that are examined before any is passed over
     max_crops: int = 8  # of an episode, through the encoder
     max_zooms: int = 4  # second passes of the detector, over a doubtful place
     least_difference: float = 0.035  # in log brightness, for a pixel to have moved

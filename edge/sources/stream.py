@@ -80,8 +80,13 @@ class Stream:
 
     def learn_wind(self, episode: Episode, subjects: Sequence[Box]) -> None:
         """What stirred all through a full episode, away from its subjects, will not start another."""
-        if episode.goes_on and self._background:
-            self._background.learn_wind([frame.thumbnail for frame in episode.frames], subjects)
+        thumbnails = [frame.thumbnail for frame in episode.frames]
+        if self._background is None or episode.early or len(thumbnails) < 2:
+            return
+        if episode.goes_on:
+            self._background.learn_wind(thumbnails, subjects)
+        if not subjects:
+            self._background.learn_gust(thumbnails)
 
     def _record(self, recording: _Recording, background: Background, seen: _Seen) -> Iterator[Episode]:
         now, _, thumbnail = seen

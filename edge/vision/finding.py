@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
+
 from edge.vision.crops import WHOLE
 from edge.vision.detector import Candidate
 from edge.vision.episode import Episode, Frame
@@ -53,6 +55,15 @@ def find(recogniser: Recogniser, episode: Episode) -> Findings:
     return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], False)
 
 
+def spread(frames: list[Frame]) -> list[Frame]:
+    """The first, the last, and then each time the one that lies furthest from those before it."""
+    order, distances = [], np.full(len(frames), len(frames))
+    while distances.any():
+        order.append(index := int(distances.argmax()))
+        distances = np.minimum(distances, abs(np.arange(len(frames)) - index))
+    return [frames[index] for index in order]
+
+
 @dataclass
 class _Search:
     recogniser: Recogniser
@@ -62,7 +73,7 @@ class _Search:
     one_moment: bool
 
     def run(self) -> Findings:
-        candidates = [(frame, one) for frame in self.frames for one in self.recogniser.detect(frame)]
+        candidates = [(frame, one) for frame in self._examined() for one in self.recogniser.detect(frame)]
         candidates.sort(key=lambda pair: -pair[1].confidence)
         hinted = any(
             self._may_be_a_person(one) and one.scores["person"] >= self.limits.somebody for _, one in candidates
@@ -74,6 +85,17 @@ class _Search:
         nobody = "person" in self.limits.kinds and not hinted and all(one.kind == "animal" for one in found)
         weighed = [replace(one, weight=min(one.confidence / self.limits.sure, 1)) for one in found]
         return Findings(weighed, nobody)
+
+    def _examined(self) -> list[Frame]:
+        """A few frames across the episode, and then each in which something moves that those do not explain."""
+        examined, subjects = list[Frame](), list[Box]()
+        for frame in spread(self.frames):
+            is_first = len(examined) < self.recogniser.settings.first_frames
+            if self.motion.repeats(frame, examined) or not (is_first or self.motion.shows_more(frame, subjects)):
+                continue
+            examined.append(frame)
+            subjects += [one.box for one in self.recogniser.detect(frame) if one.confidence >= self.limits.sure]
+        return sorted(examined, key=lambda frame: frame.time)
 
     def _detected(self, candidates: list[tuple[Frame, Candidate]]) -> list[Detection]:
         """What one pass of the detector settles, alone or with motion."""

@@ -15,6 +15,7 @@ from wildsign.photos import Box
 from wildsign.pipeline import PipelineSettings
 
 BACKGROUND_FRAMES = 64
+LARGER = 3.0  # a region also holds its subject's shadow, and a margin
 _JOIN = np.ones((7, 7), np.uint8)
 
 
@@ -92,12 +93,15 @@ class Motion:
             return False
         # Rain, snow, a web or a gale touches every box.
         sprawling = regions[0].box.area > max(settings.largest_faint, 3 * box.area)
-        stands_out = regions[0].box.overlap(box) > 0.5 and regions[0].strength > sum(
-            one.strength for one in regions[1:]
-        )
-        if sprawling or (len(regions) > settings.most_regions and not stands_out):
+        is_one_of_many = len(regions) > settings.most_regions and regions[0].box.overlap(box) <= 0.5
+        if sprawling or is_one_of_many or self._is_weather(regions):
             return False
         return not is_shadow(frame, background, box, settings)
+
+    def _is_weather(self, regions: list[Region]) -> bool:
+        """Many places move, and none stands out."""
+        is_busy = len(regions) > self._settings.most_regions
+        return is_busy and regions[0].strength <= sum(one.strength for one in regions[1:])
 
     def is_glare(self, frame: Frame, box: Box) -> bool:
         """Whether what moved here is something just before the lamp, or in one of two frames its absence."""
@@ -120,6 +124,26 @@ class Motion:
     def same_light(self, frame: Frame, other: Frame) -> bool:
         """Whether most of the scene looks the same in both."""
         return level_of(difference(frame.thumbnail, other.thumbnail)) < self._settings.least_difference
+
+    def repeats(self, frame: Frame, others: Sequence[Frame]) -> bool:
+        """Whether it shows just what one of the others does, in the same light."""
+        nearest = sorted(others, key=lambda other: abs(other.time - frame.time))[:2]
+        steps = (difference(frame.thumbnail, other.thumbnail) for other in nearest)
+        return any(
+            level_of(step) < self._settings.least_difference / 2 and not regions_of(step, self._settings)
+            for step in steps
+        )
+
+    def shows_more(self, frame: Frame, subjects: Sequence[Box]) -> bool:
+        """Whether something moves that lies apart from all these subjects, or is much larger."""
+        regions = self.regions(frame)
+        if self._is_weather(regions):
+            return False
+        return not subjects or any(
+            not any(box.overlap(region.box) > 0.25 and region.box.area < LARGER * box.area for box in subjects)
+            for region in regions
+            if region.strength > regions[0].strength / 4
+        )
 
     def background_frame(self, frame: Frame, box: Box) -> Frame:
         """The other frame in which this place is most as usual."""

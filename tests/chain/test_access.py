@@ -116,7 +116,8 @@ def test_a_second_host_needs_the_password(second_host, start):
         code = f"""if True:
             import base64, http.client
             link = http.client.HTTPConnection("198.18.77.1", {port}, timeout=20)
-            link.request("GET", "/api/sightings", headers={{"Authorization": b"Basic " + base64.b64encode(b":{password}")}})
+            headers = {{"Authorization": b"Basic " + base64.b64encode(b":{password}")}}
+            link.request("GET", "/api/sightings", headers=headers)
             answer = link.getresponse()
             print(answer.status, b"fox" in answer.read())"""
         return subprocess.check_output([*second_host, sys.executable, "-c", code], text=True).split()

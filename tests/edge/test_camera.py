@@ -9,7 +9,7 @@ import pytest
 
 from edge.sources.camera import Camera, public_name, routes_to
 from tests.support.films import Film, write_video
-from tests.support.processes import ROOT, WILDSIGN, eventually, fetch, free_port, is_listening, needs
+from tests.support.processes import ROOT, WILDSIGN, RtspServer, eventually, fetch, needs
 
 SYSTEM_PYTHON = "/usr/bin/python3"
 
@@ -51,33 +51,14 @@ def test_an_unplugged_camera_and_a_mute_stream_are_reported_and_tried_again(monk
             connection.close()
 
 
-class Stream:
-    """A real RTSP server that wants a password, fed with a deer that passes again and again."""
-
-    def __init__(self, processes):
-        self._processes, self._port, film = processes, free_port(), Film()
-        self.url = f"rtsp://me:hunter2@127.0.0.1:{self._port}/cam"
-        reel = [*film.still(3), *film.walk("deer", 3), *film.still(4)]
-        self._video = write_video(processes.folder / "deer.avi", reel)
-        (processes.folder / "mediamtx.yml").write_text(
-            f"rtspAddress: 127.0.0.1:{self._port}\nrtspTransports: [tcp]\nrtmp: no\nhls: no\nwebrtc: no\nsrt: no\n"
-            "authInternalUsers: [{user: me, pass: hunter2, permissions: [{action: publish}, {action: read}]}]\n"
-            "paths: {cam: {}}\n"
-        )
-        self.start()
-
-    def start(self):
-        self.server = self._processes.start(needs("mediamtx"), self._processes.folder / "mediamtx.yml")
-        eventually(lambda: is_listening(self._port))
-        encoding = "-c:v libx264 -preset ultrafast -tune zerolatency -pix_fmt yuv420p -g 5 -rtsp_transport tcp -f rtsp"
-        self._processes.start(
-            needs("ffmpeg"), "-re", "-stream_loop", -1, "-i", self._video, *encoding.split(), self.url
-        )
-        eventually(lambda: "is publishing" in self.server.output())
+def deer_stream(processes):
+    film = Film()
+    video = write_video(processes.folder / "deer.avi", [*film.still(3), *film.walk("deer", 3), *film.still(4)])
+    return RtspServer(processes, video, "-c:v libx264 -preset ultrafast -tune zerolatency -pix_fmt yuv420p -g 5")
 
 
 def test_a_stalled_stream_is_reported_and_a_restarted_one_resumed(processes, broker, bundle_path, tmp_path):
-    stream = Stream(processes)
+    stream = deer_stream(processes)
     station = processes.station("--broker", broker.url, "--state", tmp_path / "station")
     flags = "--bundle", bundle_path, "--broker", broker.url, "--unit", "ridge", "--state", tmp_path / "unit"
     unit = processes.start(*WILDSIGN, "run", "--source", stream.url, *flags)
@@ -126,7 +107,7 @@ def test_gstreamer_gives_the_newest_frame_and_a_frozen_one_is_noticed(processes)
     pip = [sys.executable, "-m", "pip", "--python", SYSTEM_PYTHON, "install", "--quiet", "--target", libraries]
     subprocess.run([*pip, *wanted], check=True, capture_output=True)
     check = processes.start(
-        SYSTEM_PYTHON, "-c", GSTREAMER_CHECK, Stream(processes).url, env={"PYTHONPATH": f"{libraries}:{ROOT}"}
+        SYSTEM_PYTHON, "-c", GSTREAMER_CHECK, deer_stream(processes).url, env={"PYTHONPATH": f"{libraries}:{ROOT}"}
     )
     assert check.wait(90) == 0, check.output()
     assert "(480, 640, 3) True None\n" in check.output()

@@ -9,14 +9,15 @@ import time
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-
-import numpy as npfrom functools import partial
+from functools import partial
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from edge import classify, run
+from edge.backends import NoRuntimeError
 from edge.sources.clips import clip_frames
 from edge.trail import cards
 from edge.trail.ledger import Ledger

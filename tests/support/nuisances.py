@@ -1,4 +1,4 @@
-"""What a night camera's lamp lights up just before the lens, drawn over real frames."""
+"""Wind, and what a night camera's lamp lights up just before the lens, drawn over real frames."""
 
 import cv2
 import numpy as np
@@ -56,6 +56,20 @@ def web(frames, random):
         for end in (ends * sides).astype(int).tolist():
             cv2.line(glow, swayed, end, random.uniform(0.5, 0.9), max(frame.shape[0] // 120, 1))
         yield _lit(frame, glow, 0.005)
+
+
+def wind(frames, random):
+    """Patches of the scene sway, in gusts that come and go over about half a minute."""
+    for tick, frame in enumerate(frames):
+        if tick == 0:
+            sides = frame.shape[1::-1]
+            plants = (cv2.resize(random.random((6, 8), np.float32), sides, interpolation=cv2.INTER_CUBIC) - 0.55).clip(
+                0
+            )
+            columns, rows = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sides))
+        gust = 0.6 + 0.4 * np.sin(tick / 23) * np.sin(tick / 61)
+        sway = cv2.resize(np.float32(random.normal(0, 0.02 * sides[0] * gust, (9, 12))), sides) * plants
+        yield cv2.remap(frame, columns + sway, rows + sway / 3, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
 
 
 NUISANCES = moths, rain, snow, web

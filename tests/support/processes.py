@@ -133,6 +133,27 @@ class Mosquitto:
         self.process.wait()
 
 
+class RtspServer:
+    """A video in a loop, as a camera with a password serves it."""
+
+    def __init__(self, processes, video, encoding):
+        self._processes, self._port, self._video, self._encoding = processes, free_port(), video, encoding
+        self.url = f"rtsp://me:hunter2@127.0.0.1:{self._port}/cam"
+        (processes.folder / "mediamtx.yml").write_text(
+            f"rtspAddress: 127.0.0.1:{self._port}\nrtspTransports: [tcp]\nrtmp: no\nhls: no\nwebrtc: no\nsrt: no\n"
+            "authInternalUsers: [{user: me, pass: hunter2, permissions: [{action: publish}, {action: read}]}]\n"
+            "paths: {cam: {}}\n"
+        )
+        self.start()
+
+    def start(self):
+        self.server = self._processes.start(needs("mediamtx"), self._processes.folder / "mediamtx.yml")
+        eventually(lambda: is_listening(self._port))
+        output = *self._encoding.split(), "-rtsp_transport", "tcp", "-f", "rtsp", self.url
+        self._processes.start(needs("ffmpeg"), "-re", "-stream_loop", -1, "-i", self._video, *output)
+        eventually(lambda: "is publishing" in self.server.output())
+
+
 class Radio:
     """A link to a port that can swallow all bytes without a word, or drop its connections."""
 

@@ -11,6 +11,9 @@ function showBar() {
   if (!bar) return;
   bar.classList.toggle("open", ticked().length > 0);
   document.getElementById("ticked").textContent = `${ticked().length} ticked`;
+  // On a phone the bar may cover the very cards that it is about.
+  const pictures = ticked().flatMap((card) => card.querySelector("img")?.cloneNode() ?? []);
+  document.getElementById("chosen").replaceChildren(...pictures.slice(0, 2));
 }
 
 function send(form, button) {
