@@ -103,7 +103,8 @@ def weather(bundle, data, _):
         found = [round(visit.start) for visit in visits.values() if visit.count]
         print(
             f"Ten minutes of {nuisance.__name__}: {passes} detector passes, {passes / len(times):.1%} of the frames "
-            f"looked at; visits at {found} s, and the deer came at {WEATHER_SECONDS * 0.6:.0f}; "
+            f"looked at and {passes / WEATHER_SECONDS / CAMERA_RATE:.1%} of a camera's; "
+            f"visits at {found} s, and the deer came at {WEATHER_SECONDS * 0.6:.0f}; "
             f"{1000 * np.median(times):.2f} ms for a usual frame"
         )
 

@@ -1,160 +1,189 @@
-"""Wildsign beside sparrow-engine with the same encoder, and the unit's own costs. Run it on an idle computer.
+"""Wildsign beside sparrow-engine with the same models, and the unit's own costs. Run it on an idle computer.
 
-    python -m benchmarks.speed BUNDLE PHOTOS [--peer PYTHON]
+    python -m benchmarks.speed BUNDLE DATA [--peer PYTHON] [--only cards singles own]
 
-PHOTOS is a folder of full-size JPEGs. PYTHON is that of an environment with sparrow-engine. On a GPU the first
-line gives the engine's time beside the whole pipeline's.
+PYTHON is that of an environment with sparrow-engine. Its detectors are YOLO-shaped, so both FP32 graphs go through it
+as classifiers: the detector on every photo, and the encoder once for each photo in which that finds an animal.
 """
 
 import argparse
 import itertools
 import os
-import statistics
 import subprocess
 import tempfile
-import time
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
-from benchmarks.measuring import peak_and_seconds
-from edge.doctor import speeds_of
-from edge.sources.card import in_parallel, judge_burst
+from benchmarks.measuring import peak_and_seconds, timed
+from edge.sources.card import Reading, in_parallel, judge_burst
 from edge.sources.stream import Stream
+from edge.vision.finding import Detection
 from edge.vision.recogniser import Recogniser
+from edge.vision.tracks import tracks_of
 from tests.support.films import Film
-from tests.support.processes import WILDSIGN
+from tests.support.processes import WILDSIGN, Mosquitto, Processes
 from wildsign.bundle import load_bundle
-from wildsign.listings import read_unlabelled
+from wildsign.listings import read_labelled, read_unlabelled
+from wildsign.photos import Box
 
-SIZES = {3: (2048, 1536), 12: (4000, 3000), 20: (5184, 3888)}
-COUNT = 40
+SINGLES, THREE_MEGAPIXELS = 24, (2048, 1536)
+EVERY = 12  # of a set's bursts
 MANIFEST = """\
-model = { id = "same", format = "onnx", file = "model.onnx" }
-preprocessing = { method = "resize", input_size = [224, 224], layout = "nchw", normalization = "imagenet" }
-inference = { strategy = "single" }
-postprocessing = { method = "softmax" }
-labels = { file = "labels.txt", format = "one_per_line" }
+model = {{ id = "{role}", format = "onnx", file = "model.onnx" }}
+preprocessing = {{ method = "resize", input_size = [{side}, {side}], layout = "nchw", normalization = "unit" }}
+inference = {{ strategy = "single" }}
+postprocessing = {{ method = "softmax" }}
+labels = {{ file = "labels.txt", format = "one_per_line" }}
 """
 
 
-def timed(work, clock=time.perf_counter):
-    began = clock()
-    work()
-    return clock() - began
+class Peer:
+    def __init__(self, python, bundle, folder):
+        self._python, self._folder = python, folder
+        for graph in bundle.model.graphs:
+            self._as_classifier(graph)
 
+    def _as_classifier(self, graph):
+        import onnx
+        from onnx import TensorProto, helper, numpy_helper
 
-def singles(photos, folder, size):
-    """Copies without EXIF, so that each is a visit and passes through the encoder."""
-    folder.mkdir()
-    for number, path in zip(range(COUNT), itertools.cycle(sorted(photos.glob("*.jpg")))):
-        Image.open(path).resize(size).save(folder / f"{number}.jpg", quality=90)
-        os.utime(folder / f"{number}.jpg", (1e9, 1e9))
-    return folder
-
-
-def export_for_peer(bundle, folder):
-    """The same encoder as a plain FP32 classifier. Returns ONNX Runtime's seconds for it, bare."""
-    import onnxruntime
-    import timm
-    import torch
-
-    folder.mkdir(parents=True)
-    names = bundle.species.rules.names
-    model = timm.create_model(bundle.model.name, pretrained=True, img_size=224, num_classes=len(names)).eval()
-    torch.onnx.export(
-        model, torch.zeros(1, 3, 224, 224), folder / "model.onnx", dynamo=False, opset_version=17, input_names=["x"]
-    )
-    (folder / "labels.txt").write_text("\n".join(names))
-    (folder / "manifest.toml").write_text(MANIFEST)
-    session, feed = onnxruntime.InferenceSession(folder / "model.onnx"), {"x": np.zeros((1, 3, 224, 224), np.float32)}
-    return statistics.median(timed(lambda: session.run(None, feed)) for _ in range(9))
-
-
-def judge_all(recogniser, source):
-    return list(in_parallel(partial(judge_burst, recogniser), read_unlabelled(source), recogniser.encoder.workers))
-
-
-def compare(bundle, folder, peer):
-    bursts = list(read_unlabelled(folder))
-    with closing(Recogniser(bundle.model, bundle.species, many_visits=True)) as recogniser:
-        many = timed(lambda: judge_all(recogniser, folder)) / COUNT
-    with closing(Recogniser(bundle.model, bundle.species)) as recogniser:
-        one = statistics.median(timed(lambda burst=burst: judge_burst(recogniser, burst)) for burst in bursts[:12])
-        line = f"{folder.name}, {speeds_of(recogniser)}"
-    line += f", whole pipeline {1000 * one:.1f} ms alone and {1000 * many:.1f} ms in a folder"
-    if peer:
-        env = {**os.environ, "SPARROW_ENGINE_MODEL_DIR": str(folder.parent / "models"), "SPARROW_ENGINE_DEVICE": "cpu"}
-        output = subprocess.check_output([peer, Path(__file__).with_name("peer.py"), folder], env=env, text=True)
-        their_many, their_one = map(float, output.split()[-2:])
-        line += f"; sparrow-engine {1000 * their_one:.0f} and {1000 * their_many:.0f} ms"
-        line += f"; ratios {their_one / one:.2f} and {their_many / many:.2f}"
-    print(line, flush=True)
-
-
-def as_crops(bundle):
-    """As with `--detector none`, which is the work that the peer is given."""
-    settings = bundle.model.settings.model_copy(update={"detector": None})
-    return replace(bundle, model=replace(bundle.model, detector=None, settings=settings))
-
-
-def on_video(bundle, photos, scratch):
-    film = Film(background=Image.open(min(photos.glob("*.jpg"))).resize((1920, 1080)))
-    frames, raw = [frame for frame, _ in film.still(0.8)], scratch / "quiet.rgb"
-    raw.write_bytes(b"".join(frames))
-    encode = "-v error -f rawvideo -pix_fmt rgb24 -s 1920x1080 -r 25 -stream_loop 74 -i {} -pix_fmt yuv420p -b:v 4M {}"
-    subprocess.run(["ffmpeg", *encode.format(raw, video := scratch / "quiet.mp4").split()], check=True)
-
-    def decode(step):
-        capture = cv2.VideoCapture(str(video))
-        while step(capture):
-            pass
-
-    with closing(Recogniser(bundle.model, bundle.species)) as recogniser:
-        steps = cv2.VideoCapture.grab, lambda capture: capture.read()[0]
-        grabbing, reading = (timed(lambda step=step: decode(step), time.process_time) for step in steps)
-        ours = timed(lambda: judge_all(recogniser, video), time.process_time)
-        print(
-            f"Quiet 1080p at 25 fps: {recogniser.detector.passes} detector passes; CPU {ours / reading:.2f} times "
-            f"that of decoding to frames, {ours / grabbing:.2f} times that of decoding without colour conversion"
+        model, side = onnx.load(graph.path("fp32")), graph.samples.shape[1]
+        nodes, (_, *head) = model.graph.node, model.graph.input
+        zeros = [np.zeros([one.dim_value for one in given.type.tensor_type.shape.dim], np.float32) for given in head]
+        model.graph.initializer.extend(
+            numpy_helper.from_array(one, given.name) for one, given in zip(zeros, head, strict=True)
         )
-        stream = Stream(recogniser.settings)
-        gate = [timed(lambda tick=tick: list(stream.see(frames[tick % 4], tick / 5))) for tick in range(60)]
-        print(f"1080p: motion gate {1000 * np.median(gate[30:]):.2f} ms")
+        model.graph.initializer.append(numpy_helper.from_array(np.float32(255), "white"))
+        nodes.insert(0, helper.make_node("Mul", ["x", "white"], ["levels"]))
+        nodes.insert(1, helper.make_node("Transpose", ["levels"], ["image"], perm=[0, 2, 3, 1]))
+        last = helper.make_node("ReduceMax", ["scores"], ["y"], axes=[1], keepdims=0)
+        nodes.append(helper.make_node("Identity", ["logits"], ["y"]) if head else last)
+        classes = len(zeros[-1]) if head else 3
+        del model.graph.input[:], model.graph.output[:]
+        model.graph.input.append(helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 3, side, side]))
+        model.graph.output.append(helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, classes]))
+        (folder := self._folder / graph.role).mkdir(parents=True)
+        onnx.save(model, folder / "model.onnx")
+        (folder / "labels.txt").write_text("\n".join(map(str, range(classes))))
+        (folder / "manifest.toml").write_text(MANIFEST.format(role=graph.role, side=side))
+
+    def seconds(self, role, paths):
+        env = {**os.environ, "SPARROW_ENGINE_MODEL_DIR": str(self._folder), "SPARROW_ENGINE_DEVICE": "cpu"}
+        command = self._python, Path(__file__).with_name("peer.py"), role
+        return float(subprocess.check_output(command, env=env, input="\n".join(map(str, paths)), text=True).split()[-1])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("bundle", type=Path)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("--peer")
-    options = parser.parse_args()
-    bundle = load_bundle(options.bundle)
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = Path(temporary)
-        if options.peer:
-            print(
-                f"The bare FP32 model on ONNX Runtime: {1000 * export_for_peer(bundle, scratch / 'models/same'):.0f} ms"
-            )
-        for megapixels, size in SIZES.items():
-            compare(as_crops(bundle), singles(options.photos, scratch / f"{megapixels} MP", size), options.peer)
-        print("With the detector:")
-        compare(bundle, scratch / "3 MP", None)
-        on_video(bundle, options.photos, scratch)
+def compare(title, bundle, bursts, peer):
+    paths = [photo.path for burst in bursts for photo in burst]
+    with closing(Recogniser(bundle.model, bundle.species, many_visits=True)) as recogniser:
+        workers = recogniser.encoder.workers
+        ours = timed(lambda: list(in_parallel(partial(judge_burst, recogniser), bursts, workers)))
+        passes = " and ".join(f"{network.passes / len(paths):.2f}" for network in recogniser.networks)
+        line = f"{title}, {len(paths)} photos: {1000 * ours / len(paths):.0f} ms and {passes} passes each"
+
+        def shows_an_animal(photo):
+            (frame,) = next(Reading((photo,), recogniser.settings).episodes()).frames
+            least = recogniser.settings.detector.single
+            return any(one.kind == "animal" and one.confidence >= least for one in recogniser.detect(frame))
+
+        if peer and recogniser.detector:
+            shown = in_parallel(shows_an_animal, itertools.chain(*bursts), workers)
+            animals = list(itertools.compress(paths, shown))
+            # Its encoder would be given crops, so it is spared a second decoding of a large photo.
+            theirs = peer.seconds("detector", paths) + peer.seconds("encoder", [small_copy(path) for path in animals])
+        elif peer:
+            theirs = peer.seconds("encoder", paths)
+    print(
+        line + (f"; sparrow-engine {1000 * theirs / len(paths):.0f} ms; {theirs / ours:.2f} times" if peer else ""),
+        flush=True,
+    )
+
+
+def small_copy(path):
+    with Image.open(path) as image:
+        if image.size != THREE_MEGAPIXELS:
+            return path
+        image.reduce(6).save(copy := path.with_name(f".{path.name}"))
+    return copy
+
+
+def cards(bundle, data, peer, _):
+    for name in ("nacti", "missouri"):
+        compare(name, bundle, list(read_unlabelled(data / name / "labels.csv"))[::EVERY], peer)
+
+
+def single_photos(data, folder):
+    """Half are empty. They have no times, so that each is a visit."""
+    if not folder.exists():
+        folder.mkdir()
+        empties = [
+            burst[0].path for burst in read_labelled(data / "other-sites/labels.csv") if burst[0].label == "empty"
+        ]
+        for number, path in enumerate(
+            [*sorted((data / "ena24").rglob("*.jpg"))[: SINGLES // 2], *empties[: SINGLES // 2]]
+        ):
+            Image.open(path).convert("RGB").resize(THREE_MEGAPIXELS).save(folder / f"{number}.jpg", quality=90)
+            os.utime(folder / f"{number}.jpg", (1e9, 1e9))
+    return list(read_unlabelled(folder))
+
+
+def singles(bundle, data, peer, scratch):
+    bursts = single_photos(data, scratch / "singles")
+    compare("Single 3 MP photos", bundle, bursts, peer)
+    settings = bundle.model.settings.model_copy(update={"detector": None})
+    as_crops = replace(bundle, model=replace(bundle.model, detector=None, settings=settings))
+    compare("The same with no detector", as_crops, bursts, peer)
+
+
+def own(bundle, data, _, scratch):
+    photo = single_photos(data, scratch / "singles")[0][0]
+    frames = [frame for frame, _ in Film(background=Image.open(photo.path).resize((1920, 1080))).still(0.8)]
+    stream, rest = Stream(bundle.model.settings), []
+    gate = [timed(lambda tick=tick: list(stream.see(frames[tick % 4], tick / 5))) for tick in range(60)]
+    with closing(Recogniser(bundle.model, bundle.species)) as recogniser:
+        (frame,) = next(Reading((photo,), recogniser.settings).episodes()).frames
+        for step in range(15):
+            found = [Detection(frame, Box(0.2 + step / 100, 0.2, 0.4, 0.5), "animal", 1, True, "")]
+            rest.append(timed(partial(tracks_of, recogniser, found)) - recogniser.encoder.latency)
+    print(
+        f"Our own code: {1000 * np.median(gate[30:]):.2f} ms for a 1080p frame's motion, "
+        f"and {1000 * np.median(rest):.2f} ms from a box to its verdict"
+    )
+
+    (scratch / "card" / "DCIM").mkdir(parents=True)
+    with Processes(scratch) as processes:
+        broker = Mosquitto(processes).start()
+        processes.station("--broker", broker.url, "--state", scratch / "station")
+        flags = "--bundle", bundle.folder, "--broker", broker.url, "--unit", "ridge", "--state", scratch / "unit"
         commands = {
             "--help": ["--help"],
-            "classify, one photo": ["classify", options.bundle, scratch / "3 MP" / "0.jpg"],
-            "classify, 40 photos": ["classify", options.bundle, scratch / "3 MP"],
-            "classify, 1080p video": ["classify", options.bundle, scratch / "quiet.mp4"],
+            "A wake with nothing new": ["run", *flags, "--source", scratch / "card", "--wake-minutes", 60],
+            "classify, one photo": ["classify", bundle.folder, photo.path],
+            "classify, a folder": ["classify", bundle.folder, photo.path.parent],
         }
         for name, arguments in commands.items():
             peak, seconds = np.median([peak_and_seconds(*WILDSIGN, *arguments) for _ in range(3)], axis=0)
-            print(f"{name}, start to end: {seconds:.2f} s, {peak:.0f} MB")
+            print(f"{name}, start to end: {seconds:.2f} s, {peak:.0f} MB", flush=True)
+
+
+def main():
+    parts = {part.__name__: part for part in (cards, singles, own)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--peer")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    bundle = load_bundle(options.bundle)
+    with tempfile.TemporaryDirectory() as temporary:
+        peer = options.peer and Peer(options.peer, bundle, Path(temporary, "models"))
+        for name in options.only:
+            parts[name](bundle, options.data, peer, Path(temporary))
 
 
 if __name__ == "__main__":

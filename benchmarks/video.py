@@ -59,7 +59,7 @@ def compare(folder, encoder):
     figures = {"photos": defaultdict(list), "clips": defaultdict(list)}
     for number, (species, test) in enumerate(trials):
         verdicts, labels = [played[key][number] for key in test], [visits[key].label for key in test]
-        scores = {"ours": np.array([verdict.score for verdict in verdicts], float)}
+        scores = {"ours": np.array([verdict.standing for verdict in verdicts], float)}
         both = {
             "photos": judge_all(species, [visits[key] for key in test], {"ours": species.scores}),
             "clips": Results.of(range(len(test)), labels, verdicts, species.rules.names, scores),

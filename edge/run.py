@@ -177,7 +177,7 @@ def _drain(unit: Unit, stop: threading.Event, patient: bool) -> None:
     A `patient` unit keeps no deadline while an alert is waiting, or while the rest moves on.
     """
     deadline, last = time.monotonic() + unit.settings.send_seconds, None
-    while (first := unit.outbox.first(1)) and time.monotonic() < deadline and not stop.wait(0.05):
+    while (first := unit.outbox.first(1)) and time.monotonic() < deadline and not stop.wait(0.02):
         if unit.courier.out_of_budget and not (patient and first[0].priority <= Priority.ALERT):
             break
         if patient and (first[0].kind == "alerts" or first != last):

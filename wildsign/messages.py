@@ -84,7 +84,7 @@ FRAME_SUFFIX = ".frame"  # after the id in a topic of `pictures`, which every br
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
     v: int = VERSION
 
     def encode(self) -> bytes:

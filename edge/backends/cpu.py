@@ -1,6 +1,8 @@
 """ONNX Runtime, for computers without a GPU."""
 
+import ctypes
 import os
+from contextlib import suppress
 
 import onnxruntime
 
@@ -20,7 +22,10 @@ class CpuBackend:
         options.intra_op_num_threads = cores // self.workers
         options.enable_mem_pattern = False  # it would keep a second copy of the working memory
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between visits
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         self._session = onnxruntime.InferenceSession(graph.path(precision), options, ["CPUExecutionProvider"])
+        with suppress(AttributeError):  # glibc would keep the 100 MB that held the weights before they were packed
+            ctypes.CDLL(None).malloc_trim(0)
         self.inputs = {given.name: tuple(given.shape) for given in self._session.get_inputs()}
         self._outputs = [output.name for output in self._session.get_outputs()]
 

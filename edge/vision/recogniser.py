@@ -63,8 +63,8 @@ class Recogniser:
                 self.faults += faults
                 return _Watched(opened.enter_context(closing(backend)))
 
+            self.detector = start(model.detector) if model.detector else None  # first: it takes most memory to load
             self.encoder = start(model.encoder)
-            self.detector = start(model.detector) if model.detector else None
             self.close = opened.pop_all().close
         self.networks = [network for network in (self.encoder, self.detector) if network]
         self.backend_name = min(network.name for network in self.networks)  # "cpu", if either fell back to it
