@@ -31,7 +31,7 @@ _EXTRAS = {
     "calibrate": "train",
     "evaluate": "train",
     "upgrade": "train",
-    "teach": "cpu,station",
+    "teach": "station",
     **dict.fromkeys(("station", "report", "backup", "restore", "provision"), "station"),
 }
 _OWN_LOGGERS = ("wildsign", "export", "edge", "calibration", "station")

@@ -35,7 +35,7 @@ def test_each_engine_agrees_with_the_cpu_by_day_and_night(gpu):
 def test_the_gpu_sees_what_the_cpu_sees(gpu, recogniser, tmp_path):
     for burst in read_unlabelled(draw_photos(tmp_path, {"fox": 2, "heron": 2})):
         (on_gpu,), (on_cpu,) = judge_burst(gpu, burst), judge_burst(recogniser, burst)
-        assert similarity(on_gpu.features, on_cpu.features) > 0.95
+        assert similarity(on_gpu.seen.features, on_cpu.seen.features) > 0.95
         assert max(on_gpu.boxes).iou(max(on_cpu.boxes)) > 0.8
 
 
