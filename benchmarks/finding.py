@@ -16,7 +16,7 @@ from calibration.commands import DEFAULT_ENCODER
 from edge.sources.card import in_parallel, judge_burst
 from edge.vision.recogniser import Recogniser
 from wildsign.appearance import Appearance, Crops
-from wildsign.kinds import tell_apart
+from wildsign.kinds import GLIMPSE, evidence_in, tell_apart
 from wildsign.labels import NOT_SPECIES
 from wildsign.listings import read_labelled, read_unlabelled
 
@@ -52,18 +52,21 @@ def videos(recogniser, data):
 
 def two_kinds(species, visits):
     """One visit's first four crops and another's first two, as if they were one episode."""
-    animals, random, told = (
-        [one.example for one in visits if one.example and one.label != "empty"],
-        np.random.default_rng(0),
-        [],
-    )
+    animals = [one.example for one in visits if one.example and one.label != "empty"]
+    random, told, plain = np.random.default_rng(0), [], []
     for first, second in (random.choice(animals, 2) for _ in range(500)):
         if first.label != second.label:
-            parts = first.seen.crops, second.seen.crops
-            crops = (np.concatenate([getattr(parts[0], name)[:4], getattr(parts[1], name)[:2]]) for name in CROP_FIELDS)
-            told.append(len(tell_apart(species, Appearance.of(Crops(*crops)))) > 1)
+            parts = [
+                one.seen.crops.rows(range(len(one.seen.crops.weights))[:n]) for one, n in ((first, 4), (second, 2))
+            ]
+            crops = Crops(*(np.concatenate([getattr(part, name) for part in parts]) for name in CROP_FIELDS))
+            told.append(len(tell_apart(species, Appearance.of(crops))) > 1)
+            plain.append(all(evidence_in(part).sum() >= GLIMPSE for part in parts))
     split = sum(len(tell_apart(species, one.seen)) > 1 for one in animals)
-    return f"{np.mean(told):.0%} of pairs of species are told apart, and {split} of {len(animals)} visits are split"
+    return (
+        f"{np.mean(told):.0%} of pairs of species are told apart, and {np.mean(told, where=plain):.0%} of those in "
+        f"which neither is a glimpse; {split} of {len(animals)} visits are split"
+    )
 
 
 if __name__ == "__main__":

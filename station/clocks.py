@@ -44,7 +44,7 @@ def timing_of(database: Database, unit: str, camera: str, message: Stamped, now:
     if boot and message.uptime is not None:
         true = boot["began"] + message.uptime
         at, clock = (claimed, "right") if abs(true - claimed) <= TOLERANCE_SECONDS else (true, "mended")
-    elif not (PLAUSIBLE_SINCE < claimed < now.time + lead or now.is_behind(claimed)) or (
+    elif not (PLAUSIBLE_SINCE < claimed < max(now) + lead or now.is_behind(claimed)) or (
         not message.boot and times.is_doubted(database, unit, camera, claimed, CAMERA_TOLERANCE_SECONDS)
     ):
         at, clock = now.time, "wrong"
@@ -100,28 +100,38 @@ def runs_adrift(database: Database, unit: str, camera: str) -> Iterator[list[Row
 
 def correct(database: Database, anchor: Row, truth: datetime, ongoing: bool, now: float) -> None:
     """From one sighting's true time, shift all that the same clock dated."""
-    if anchor["correction"]:
-        raise WildsignError("This time has been corrected already: undo that on its camera's page first.")
-    if anchor["clock"] == "wrong":
-        runs = runs_adrift(database, anchor["unit"], anchor["camera"])
-        rows = next((run for run in runs if any(row["id"] == anchor["id"] for row in run)), [anchor])
-    elif anchor["deployment"]:
-        rows = times.uncorrected_in(database, anchor["deployment"])
-    else:
-        raise WildsignError("This sighting is in no deployment: widen one on its camera's page, and then correct it.")
+    if anchor["clock"] in ("corrected", "mended"):
+        raise WildsignError(f"This time has been {anchor['clock']} already: see its camera's page.")
+    rows, effort = (_of_a_reset if anchor["clock"] == "wrong" else _of_a_deployment)(database, anchor)
     first, last = min(row["claimed"] for row in rows), max(row["claimed"] for row in rows)
     if truth.timestamp() + last - anchor["claimed"] > now + CAMERA_TOLERANCE_SECONDS:
         raise WildsignError("That would put this camera's latest sightings in the future: check the date.")
     shift = truth.timestamp() - anchor["claimed"] - anchor["utc_offset"]
     offset = int((truth.utcoffset() or timedelta()).total_seconds())
     number = times.add_correction(database, anchor, (first, last), shift, offset, ongoing)
-    reach = LONGEST_PAUSE_SECONDS if anchor["clock"] == "wrong" else 1
-    effort = times.effort_near(database, anchor, first - reach, last + reach)
-    if anchor["clock"] == "wrong":  # not that of another reset, which came at another time
-        came = rows[0]["received"] - JUMP_SECONDS, rows[-1]["received"] + JUMP_SECONDS
-        effort = [row for row in effort if came[0] <= row["received"] <= came[1]]
     times.apply_correction(database, number, "effort", [row["id"] for row in effort])
     times.apply_correction(database, number, "sightings", [row["id"] for row in rows])
+
+
+def _of_a_reset(database: Database, anchor: Row) -> tuple[list[Row], list[Row]]:
+    """Its run's sightings and effort, and not those of another reset, which came at another time."""
+    runs = runs_adrift(database, anchor["unit"], anchor["camera"])
+    rows = next((run for run in runs if any(row["id"] == anchor["id"] for row in run)), [anchor])
+    claimed = [row["claimed"] for row in rows]
+    effort = times.effort_near(
+        database, anchor, min(claimed) - LONGEST_PAUSE_SECONDS, max(claimed) + LONGEST_PAUSE_SECONDS
+    )
+    first, last = rows[0]["received"] - JUMP_SECONDS, rows[-1]["received"] + JUMP_SECONDS
+    return rows, [row for row in effort if first <= row["received"] <= last]
+
+
+def _of_a_deployment(database: Database, anchor: Row) -> tuple[list[Row], list[Row]]:
+    """A span of effort moves whole, so every sighting in it moves too."""
+    first, last = times.span_of_deployment(database, anchor)
+    effort = times.effort_near(database, anchor, first - 1, last + 1)
+    first = min([first, *(row["claimed"] for row in effort)])
+    last = max([last, *(row["claimed"] + row["duration"] for row in effort)])
+    return times.dated_alike(database, anchor, first - 1, last + 1), effort
 
 
 def carry_correction(
@@ -129,6 +139,8 @@ def carry_correction(
 ) -> bool:
     """Shift what has just come, if a correction holds for it. Says whether one did."""
     for one in times.corrections_of(database, unit, camera):
+        if timing.clock == "mended":
+            break
         same_clock = one["doubted"] == (timing.clock == "wrong") and (not one["doubted"] or one["boot"] == timing.boot)
         within = one["first"] <= timing.claimed <= one["last"] and not one["doubted"]  # else it may be another reset
         later = one["ongoing"] and 0 <= timing.claimed - one["last"] <= LONGEST_PAUSE_SECONDS

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta, timezone, tzinfo
-from itertools import groupby
+from itertools import chain, groupby
 from zoneinfo import ZoneInfo
 
 from station.clocks import local_time
@@ -78,19 +78,18 @@ def _of_camera(
             position, is_placed = (row["latitude"], row["longitude"]), True
         elif row["reported_latitude"] is not None:
             position, is_placed = (row["reported_latitude"], row["reported_longitude"]), False
-        opens, until = row["opens"], following["opens"] if following else math.inf
-        closes = min(until, math.inf if row["ends"] is None else row["ends"])
-        spells = _union([(max(one["at"], opens), min(one["at"] + one["watched"], closes)) for one in timed])
-        seen = [at for at in (row["first_seen"], row["last_seen"]) if at is not None]
-        known = [at for spell in spells for at in spell] + seen
-        entered = [at for at in (row["starts"], closes if row["ends"] else None) if at is not None]
-        span = (min(known + entered), max(known + entered)) if known + entered else None
-        if span and not is_live:  # a trail camera watched before its first photo and after its last, if someone says so
-            first, last = (spells[0][0], spells[-1][1]) if spells and len(entered) < 2 else span[::-1]
-            spells = _union(
-                [*spells, *[(span[0], first)] * bool(row["starts"]), *[(last, span[1])] * bool(row["ends"])]
-            )
-        adrift = sum(one["watched"] for one in effort if one["clock"] == "wrong" and opens <= one["at"] < until)
+        until = following["opens"] if following else math.inf
+        opens, closes = row["starts"] or row["opens"], min(until, row["ends"] or math.inf)
+        clipped = [(one["by_wakes"], (max(one["at"], opens), min(one["at"] + one["watched"], closes))) for one in timed]
+        spells = _union([spell for _, spell in clipped])
+        known = [*chain(*spells), row["first_seen"], row["last_seen"], row["starts"], row["ends"] and closes]
+        span = (min(times), max(times)) if (times := [at for at in known if at is not None]) else None
+        if span and not is_live:
+            spells = _widened(spells, span, row, has_wakes=any(by_wakes for by_wakes, _ in clipped))
+        adrift = sum(one["watched"] for one in effort if one["clock"] == "wrong" and row["opens"] <= one["at"] < until)
+        # Wakes and entered dates already cover nights that the camera misdated.
+        by_camera = _union([spell for by_wakes, spell in clipped if not by_wakes])
+        adrift = max(adrift - _length(spells) + _length(by_camera), 0)
         if span is None:  # its clock is all that there is
             span = _claimed_span(database, row, effort if adrift else [])
         offset = row["utc_offset"] if row["utc_offset"] is not None else effort[-1]["utc_offset"] if effort else 0
@@ -98,6 +97,18 @@ def _of_camera(
         watched = [(_on_the_wall(first, zone), _on_the_wall(last, zone)) for first, last in _without(spells, outages)]
         name = "/".join(filter(None, (*camera, str(ordinal))))
         yield Deployment(name, camera, row, position, is_placed, zone, span, watched, adrift)
+
+
+def _widened(spells: list[Spell], span: Spell, row: Row, has_wakes: bool) -> list[Spell]:
+    """A trail camera also watched before, between and after its photos, if someone says so. Wakes know their gaps."""
+    if not spells or (row["starts"] and row["ends"] and not has_wakes):
+        return [span] if row["starts"] or row["ends"] else []
+    before, after = (span[0], spells[0][0]), (spells[-1][1], span[1])
+    return _union([*spells, *[before] * bool(row["starts"]), *[after] * bool(row["ends"])])
+
+
+def _length(spells: list[Spell]) -> float:
+    return sum(end - start for start, end in spells)
 
 
 def _claimed_span(database: Database, row: Row, effort: list[Row]) -> Spell | None:

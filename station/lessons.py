@@ -65,9 +65,9 @@ class Teacher:
         return lesson if (lesson := lessons.find(database, number)) and lesson["bundle"] == self._id else None
 
     def news(self, database: Database) -> tuple[list[Row], bool]:
-        """The sightings whose labels the current lesson does not know, and whether a species was renamed since."""
+        """The sightings whose labels the current lesson does not know, and whether anything else has changed."""
         edit = self.current(database)["edit"]
-        return lessons.edited_since(database, self.encoder, edit, MAX_NEWS), lessons.renamed_since(database, edit)
+        return lessons.edited_since(database, self.encoder, edit, MAX_NEWS), lessons.reworked_since(database, edit)
 
     def backlog(self, database: Database) -> Backlog:
         renames = reviews.renames(database)
@@ -119,7 +119,7 @@ class Teacher:
         with writing(database):
             if not lesson["adopted"] and lesson["edit"] < self.current(database)["edit"]:
                 raise WildsignError("A lesson with newer labels was rolled out since this one was made: preview again.")
-            lessons.choose(database, lesson["number"], units)
+            lessons.choose(database, lesson["number"], units, self.current(database)["number"])
             if not lesson["adopted"]:
                 lessons.adopt(database, lesson["number"])
 

@@ -24,7 +24,7 @@ def store_effort(database: Database, unit: str, effort: Effort, now: Now) -> Non
     if timing.clock == "wrong" and effort.by_wakes:
         watched = 0
     elif not (timing.clock == "wrong" or effort.boot or now.is_behind(timing.at + watched)):
-        ahead = timing.at + watched - now.time
+        ahead = timing.at + watched - max(now)
         watched = max(watched - ahead, 0) if ahead > CAMERA_TOLERANCE_SECONDS else watched
     if effort.latitude is not None and effort.longitude is not None:
         _take_position(database, camera, (effort.latitude, effort.longitude), timing.at)
@@ -46,8 +46,9 @@ def _take_position(database: Database, camera: Camera, position: Position, at: f
         records.report_position(database, standing[0].number, position)
     elif latest.is_placed and (camera.name or _metres_between(latest.position or before, position) <= MOVED_METRES):
         return  # a trail camera stays where someone put it, and a unit's move may have been entered already
-    elif not latest.is_placed and _metres_between(before, position) <= MOVED_METRES:
-        records.report_position(database, latest.number, position)
+    elif _metres_between(before, position) <= MOVED_METRES:  # a better fix of the same place
+        for row in [row for row in records.rows(database, camera) if row["reported_latitude"] is not None][-1:]:
+            records.report_position(database, row["number"], position)
     else:
         since = max(at, records.watched_until(database, camera) + 1, latest.record["opens"] + 1)
         records.report_position(database, records.add(database, camera, "moved", since), position)
@@ -69,14 +70,16 @@ def propose(database: Database, camera: Camera) -> None:
             effort = [one for one in effort if one not in run]
 
     pauses = [(_end_of(run), following[0]["at"]) for run, following in pairwise(_runs(effort))]
+    rows = records.rows(database, camera)
+    moves = [row["opens"] for row in rows if row["cause"] != "pause" and not row["joined"]]
+    pauses = [(start, end) for start, end in pauses if not any(start < opens <= end for opens in moves)]
     openings = []
-    for row in records.rows(database, camera):
-        stands = any(start < row["since"] <= end for start, end in pauses)
-        if row["cause"] != "pause" or stands or not records.withdraw(database, row["number"]):
+    for row in (row for row in rows if row["cause"] == "pause"):
+        if any(row["since"] == end - 1 for _, end in pauses) or not records.withdraw(database, row["number"]):
             openings += [row["opens"], row["since"]]
     for start, end in pauses:
         if not any(start < opens <= end for opens in openings):
-            records.add(database, camera, "pause", (start + end) / 2)
+            records.add(database, camera, "pause", end - 1)
     records.reassign(database, camera)
 
 

@@ -223,6 +223,7 @@ def _store_alert(database: Database, alert: Alert, now: Now) -> bool:
     if earlier:
         sightings.put(database, alert, timing, now.time)
         return (earlier["outcome"], earlier["species"]) != (alert.outcome, alert.species)
+    orders.erase_if_too_near(database, alert)
     deployments.ensure_first(database, deployments.Camera(alert.unit, alert.camera))
     sightings.put(database, alert, clocks.keep_order(database, alert.unit, alert.sequence, timing), now.time)
     clocks.carry_correction(database, alert.unit, alert.camera, "sightings", alert.id, timing, now.time)
@@ -233,7 +234,9 @@ def _store_attachment(database: Database, message: Incoming, receipt: Receipt) -
     unit, payload = message.unit, message.payload
     if receipt.kind == "frames":
         orders.put_part(database, receipt.id, unit, FramePart.decode(payload))
-    elif orders.erasure_of(database, receipt.id, unit):
+    elif (erased := orders.erasure_of(database, receipt.id, unit)) and (
+        erased == "delete" or receipt.kind == "pictures"
+    ):
         return
     elif receipt.kind == "pictures":
         _check_picture(payload)

@@ -37,10 +37,14 @@ def weakest_link(species: SpeciesSet, seen: Appearance) -> float | None:
     return min(_merged(species, seen.crops, -math.inf)[1], default=None) if seen.crops and seen.clarity else None
 
 
+def evidence_in(crops: Crops) -> Features:
+    return np.where(crops.cut_off, CUT_OFF_WEIGHT * crops.weights, crops.weights)
+
+
 def _merged(species: SpeciesSet, crops: Crops, least: float) -> tuple[list[Rows], list[float]]:
     """Join the two most alike groups, again and again. Returns what is left, and the likeness of each join."""
     groups, links = [[row] for row in range(len(crops.weights))], []
-    evidence = crops.weights * np.where(crops.cut_off, CUT_OFF_WEIGHT, 1)
+    evidence = evidence_in(crops)
     while len(groups) > 1:
         means = species.directions(np.stack([Appearance.of(crops.rows(rows)).features for rows in groups]))
         shown = np.array([evidence[rows].sum() for rows in groups])

@@ -87,7 +87,7 @@ def rows(database: Database, camera: Camera | None = None) -> list[Row]:
     """In order of time, each with its first and last sighting that has a time."""
     timed = "FROM sightings WHERE deployment = d.number AND clock != 'wrong' ORDER BY at"
     return database.execute(
-        f"""SELECT d.*, coalesce(starts, since) AS opens, json_extract(health, '$.timezone') AS zone,
+        f"""SELECT d.*, json_extract(health, '$.timezone') AS zone,
             (SELECT at {timed} LIMIT 1) AS first_seen, (SELECT at + duration {timed} DESC LIMIT 1) AS last_seen,
             (SELECT utc_offset FROM sightings WHERE deployment = d.number ORDER BY at DESC LIMIT 1) AS utc_offset
         FROM deployments d LEFT JOIN units USING (unit) {f"WHERE {_OF_CAMERA}" if camera else ""}

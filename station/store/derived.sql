@@ -7,12 +7,12 @@ CREATE INDEX effort_adrift ON effort (unit, camera, claimed) WHERE clock = 'wron
 
 CREATE VIEW owners AS SELECT number, (
     SELECT iif(
-        s.clock = 'wrong' OR (s.at <= coalesce(d.ends, s.at) AND NOT EXISTS (
+        s.clock = 'wrong' OR (s.at BETWEEN coalesce(d.starts, s.at) AND coalesce(d.ends, s.at) AND NOT EXISTS (
             SELECT 1 FROM outages o WHERE (o.unit, o.camera) = (s.unit, s.camera) AND s.at >= o.starts AND s.at < o.ends
         )), d.number, NULL)
     FROM deployments d
-    WHERE (d.unit, d.camera) = (s.unit, s.camera) AND NOT d.joined AND coalesce(d.starts, d.since) <= s.at
-    ORDER BY coalesce(d.starts, d.since) DESC, d.number DESC LIMIT 1
+    WHERE (d.unit, d.camera) = (s.unit, s.camera) AND NOT d.joined AND d.opens <= s.at
+    ORDER BY d.opens DESC, d.number DESC LIMIT 1
 ) AS owner FROM sightings s;
 
 -- An event lasts until 30 minutes pass without that label (O'Brien 2003). No visit is longer than a day.

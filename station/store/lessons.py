@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from station.store.database import Database, Row, fact
+from station.store.sightings import PICTURED
 from wildsign.labels import UNTAUGHT
 from wildsign.messages import ID_DIGITS
 from wildsign.species import SpeciesSet
@@ -13,7 +14,7 @@ EXAMPLES_PER_LABEL = 1000  # the latest
 _COLUMNS = "number, bundle, species_set, made, note, rules, tallies, edit, adopted, length(content) AS size"
 _FITS = f"CAST(substr(payload, 1, {ID_DIGITS}) AS TEXT) IN (SELECT model FROM models WHERE encoder = :encoder)"
 _TEACHES = f"review IS NOT NULL AND label NOT IN {UNTAUGHT}"
-_PICTURED = "EXISTS (SELECT 1 FROM pictures WHERE id = s.id AND unit = s.unit) AS pictured"
+_PICTURED = PICTURED.format("s")
 _BUNDLE = "json_extract(health, '$.bundle')"
 # The lesson that a person chose for the unit, or else its bundle's current one.
 _WANTED = f"""coalesce(
@@ -69,15 +70,23 @@ def adopt(database: Database, number: int) -> None:
 
 def withdraw(database: Database, number: int, instead: int) -> None:
     values = {"number": number, "instead": instead, "now": time.time()}
-    database.execute(f"UPDATE units SET lesson = :instead, ordered = :now WHERE {_WANTED} = :number", values)
+    database.execute(
+        f"""UPDATE units SET ordered = :now, lesson_before = NULL, lesson = coalesce(
+            (SELECT number FROM lessons WHERE number = lesson_before AND adopted AND number != :number
+                AND bundle = {_BUNDLE}), :instead)
+        WHERE {_WANTED} = :number""",
+        values,
+    )
     database.execute("UPDATE lessons SET adopted = NULL WHERE number = :number", values)
 
 
-def choose(database: Database, number: int, units: Iterable[str]) -> None:
-    """For these units. The others keep what they have, whichever lesson is the current one."""
-    database.execute(f"UPDATE units SET lesson = {_WANTED}")
+def choose(database: Database, number: int, units: Iterable[str], current: int) -> None:
+    """For these units. The others keep what they have, but a retired one returns to whichever is then current."""
+    database.execute(f"UPDATE units SET lesson = iif(retired, NULL, coalesce({_WANTED}, lesson, ?))", [current])
     database.executemany(
-        "UPDATE units SET lesson = ?, ordered = ?, health = json_remove(health, '$.refused_set') WHERE unit = ?",
+        """UPDATE units SET lesson_before = lesson, lesson = ?, ordered = ?,
+            health = json_remove(health, '$.refused_set')
+        WHERE unit = ?""",
         [(number, time.time(), unit) for unit in units],
     )
 
@@ -132,8 +141,9 @@ def edited_since(database: Database, encoder: str, edit: int, limit: int) -> lis
     ).fetchall()
 
 
-def renamed_since(database: Database, edit: int) -> bool:
-    return fact(database, "renamed") > edit
+def reworked_since(database: Database, edit: int) -> bool:
+    """Whether a species was renamed, or a labelled sighting deleted."""
+    return fact(database, "reworked") > edit
 
 
 def unknowns(database: Database, encoder: str, site_list: str, limit: int) -> list[Row]:

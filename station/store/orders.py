@@ -3,12 +3,13 @@
 import zlib
 
 from station.store.database import Database, Row
+from station.store.reviews import note_rework
 from station.store.sightings import SELECT
-from wildsign.labels import PERSON, VEHICLE
-from wildsign.messages import FramePart, Order
+from wildsign.labels import PERSON, UNIDENTIFIED, VEHICLE
+from wildsign.messages import Alert, FramePart, Order
 
 ORDERS_AT_ONCE = 20
-EPISODE_SECONDS = 300  # the longest burst
+NEAR_SECONDS = 60
 
 
 def find(database: Database, sighting_id: str) -> Row | None:
@@ -65,36 +66,55 @@ def frame_of(database: Database, sighting_id: str) -> bytes:
 
 
 def erasure_of(database: Database, sighting_id: str, unit: str) -> str | None:
-    """`expire` or `delete`, for something that has come again. The unit is then told again too."""
+    """What was erased of something that has come again. The unit is then told again too."""
     query = "UPDATE orders SET open = 1 WHERE id = ? AND unit = ? AND action != 'fetch' RETURNING action"
     return next((row["action"] for row in database.execute(query, (sighting_id, unit)).fetchall()), None)
 
 
 def erase(database: Database, sighting: Row, action: str) -> None:
-    """Its pictures go, and those of its episode's other sightings, which may show the same people."""
+    """With whatever else of that moment may show the same people: full frames, and pictures that nobody has cleared."""
+    first, last = sighting["claimed"] - NEAR_SECONDS, sighting["claimed"] + sighting["duration"] + NEAR_SECONDS
+    moment = sighting["unit"], sighting["camera"], sighting["boot"], first, last
+    database.execute("INSERT INTO erased VALUES (?, ?, ?, ?, ?)", moment)
     others = database.execute(
-        """SELECT id, unit FROM sightings s
-        WHERE unit = :unit AND camera = :camera AND at BETWEEN :at - :reach AND :at + :duration + :reach
-            AND NOT nobody AND label != :person AND id != :id AND count IS NOT NULL
-            AND (label = :vehicle
-                OR NOT EXISTS (SELECT 1 FROM pictures WHERE id = s.id AND unit = s.unit AND reviewed))""",
-        {**dict(sighting), "reach": EPISODE_SECONDS, "person": PERSON, "vehicle": VEHICLE},
+        """SELECT id, unit, label, (SELECT reviewed FROM pictures WHERE id = s.id AND unit = s.unit) AS reviewed
+        FROM sightings s WHERE unit = ? AND camera = ? AND boot IS ? AND claimed + duration >= ? AND claimed <= ?
+            AND NOT nobody""",
+        moment,
     ).fetchall()
-    for row, what in ((sighting, action), *((other, "expire") for other in others)):
-        database.execute(
-            "INSERT OR REPLACE INTO orders (id, unit, action) VALUES (?, ?, ?)", (row["id"], row["unit"], what)
-        )
-        for table in ("pictures", "frame_parts", "features"):
-            database.execute(f"DELETE FROM {table} WHERE id = ?", [row["id"]])
-        database.execute("DELETE FROM likenesses WHERE sighting = ?", [row["id"]])
+    for other in others:
+        is_cleared = other["reviewed"] and other["label"] not in (PERSON, VEHICLE, UNIDENTIFIED, "unusable")
+        _erase(database, other, "unframe" if is_cleared else "expire")
+    _erase(database, sighting, action)
     if action == "delete":
+        if database.execute("DELETE FROM features WHERE id = ?", [sighting["id"]]).rowcount and sighting["edit"]:
+            note_rework(database)
         database.execute("DELETE FROM notices WHERE sighting = ?", [sighting["id"]])
         database.execute("DELETE FROM replaced WHERE sighting = ?", [sighting["number"]])
         database.execute("DELETE FROM sightings WHERE number = ?", [sighting["number"]])
 
 
+def erase_if_too_near(database: Database, alert: Alert) -> None:
+    """For one that comes after the people of its moment were erased."""
+    claimed = alert.time.timestamp()
+    query = "SELECT 1 FROM erased WHERE unit = ? AND camera = ? AND boot IS ? AND last >= ? AND first <= ?"
+    moment = alert.unit, alert.camera, alert.boot, claimed, claimed + alert.duration
+    if not alert.nobody and database.execute(query, moment).fetchone():
+        _erase(database, {"id": alert.id, "unit": alert.unit}, "expire")
+
+
+def _erase(database: Database, row: Row | dict[str, str], action: str) -> None:
+    database.execute(
+        "INSERT OR REPLACE INTO orders (id, unit, action) VALUES (?, ?, ?)", (row["id"], row["unit"], action)
+    )
+    database.execute("DELETE FROM frame_parts WHERE id = ?", [row["id"]])
+    if action != "unframe":
+        database.execute("DELETE FROM pictures WHERE id = ?", [row["id"]])
+        database.execute("DELETE FROM likenesses WHERE sighting = ?", [row["id"]])
+
+
 def expired(database: Database, before: float, limit: int) -> list[Row]:
     """Sightings of people and vehicles that came before then, and whose pictures have not been erased."""
     query = f"""{SELECT} WHERE label IN (?, ?) AND received < ?
-        AND NOT EXISTS (SELECT 1 FROM orders WHERE id = sightings.id AND action != 'fetch') LIMIT ?"""
+        AND NOT EXISTS (SELECT 1 FROM orders WHERE id = sightings.id AND action = 'expire') LIMIT ?"""
     return database.execute(query, (PERSON, VEHICLE, before, limit)).fetchall()

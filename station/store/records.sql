@@ -2,14 +2,16 @@
 
 CREATE TABLE facts (name TEXT PRIMARY KEY, value);
 
--- Each owns its camera's sightings from `starts`, or else `since`, up to the next one's.
+-- Each owns its camera's sightings from when it opens until the next one does.
 CREATE TABLE deployments (
     number INTEGER PRIMARY KEY, unit TEXT NOT NULL, camera TEXT NOT NULL,
     cause TEXT NOT NULL,        -- first, moved, pause or entered
     since REAL NOT NULL, reported_latitude REAL, reported_longitude REAL,
     -- The rest is a person's, and wins.
     place TEXT, latitude REAL, longitude REAL, starts REAL, ends REAL,
-    joined INTEGER NOT NULL DEFAULT 0   -- to the one before
+    joined INTEGER NOT NULL DEFAULT 0,  -- to the one before
+    -- A later start gives the time before it to the last place, but not across a pause.
+    opens REAL AS (iif(cause = 'pause' AND starts > since, since, coalesce(starts, since)))
 );
 CREATE INDEX deployments_by_camera ON deployments (unit, camera);
 CREATE TABLE positions (unit TEXT, camera TEXT, latitude REAL, longitude REAL, PRIMARY KEY (unit, camera));
@@ -29,7 +31,7 @@ CREATE INDEX corrections_by_camera ON corrections (unit, camera);
 CREATE TABLE replaced (
     edit INTEGER, sighting INTEGER, review TEXT, review_count INTEGER, reviewed INTEGER, PRIMARY KEY (edit, sighting)
 );
-CREATE TABLE renames (old TEXT PRIMARY KEY, new TEXT NOT NULL);
+CREATE TABLE renames (old TEXT PRIMARY KEY, given TEXT NOT NULL, new TEXT NOT NULL);  -- `new` follows later renamings
 
 -- A bundle's first lesson is its own species set.
 CREATE TABLE lessons (
@@ -46,13 +48,15 @@ CREATE INDEX lessons_by_bundle ON lessons (bundle, adopted);
 CREATE TABLE models (model TEXT PRIMARY KEY, encoder TEXT);
 CREATE TABLE likenesses (sighting TEXT PRIMARY KEY, site_list TEXT, cosines BLOB);
 
--- `fetch` asks for a sighting's full frame. `expire` has erased its pictures, and `delete` all of it.
+-- `fetch` asks for a sighting's full frame. `unframe` has erased that, `expire` its picture too, and `delete` all of it.
 CREATE TABLE orders (
     id TEXT PRIMARY KEY, unit TEXT, action TEXT,
     open INTEGER NOT NULL DEFAULT 1,    -- the unit has yet to do it
     size INTEGER, checksum INTEGER, fetched INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX orders_open ON orders (unit) WHERE open;
+CREATE TABLE erased (unit TEXT, camera TEXT, boot TEXT, first REAL, last REAL);  -- when people were there, as claimed
+CREATE INDEX erased_by_time ON erased (unit, camera, last);
 CREATE TABLE frame_parts (id TEXT, offset INTEGER, content BLOB, UNIQUE (id, offset));
 
 CREATE TABLE ranger_events (target TEXT, sighting TEXT, event TEXT, pictured INTEGER, PRIMARY KEY (target, sighting));

@@ -1,6 +1,7 @@
 """People's labels: each edit with what it replaced, renamed species, and the sightings drawn to be checked."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from station.store.database import Database, Row, fact, put_fact
 from station.store.sightings import SELECT
@@ -17,8 +18,8 @@ def new_edit(database: Database) -> int:
     return edit
 
 
-def review(database: Database, edit: int, sighting: Row, label: str, count: int | None) -> None:
-    """A `count` of None leaves that as it is."""
+def review(database: Database, edit: int, sighting: Row, label: str | None, count: int | None) -> None:
+    """None confirms the label, or leaves the count."""
     values = {**dict(sighting), "edit": edit, "label": label, "count": count}
     database.execute(
         """INSERT OR IGNORE INTO replaced VALUES (:edit, :number, :review, :review_count,
@@ -26,7 +27,7 @@ def review(database: Database, edit: int, sighting: Row, label: str, count: int 
         values,
     )
     database.execute(
-        """UPDATE sightings SET review = :label, label = :label, edit = :edit,
+        f"""UPDATE sightings SET review = coalesce(:label, {_GIVEN}), label = coalesce(:label, label), edit = :edit,
             review_count = iif(:count IS NULL, review_count, nullif(:count, count))
         WHERE number = :number""",
         values,
@@ -57,15 +58,14 @@ def undo(database: Database, edit: int) -> int:
     return len(rows)
 
 
-def renames(database: Database) -> dict[str, str]:
-    return dict(database.execute("SELECT * FROM renames ORDER BY old").fetchall())
+def renames(database: Database, column: Literal["new", "given"] = "new") -> dict[str, str]:
+    return dict(database.execute(f"SELECT old, {column} FROM renames ORDER BY old").fetchall())
 
 
 def rename(database: Database, old: str, new: str) -> None:
     """What units and people said stays as it was, so this too can be undone."""
-    database.execute("UPDATE renames SET new = ? WHERE new = ?", (new, old))
-    database.execute("INSERT OR REPLACE INTO renames VALUES (?, ?)", (old, new))
-    database.execute("DELETE FROM renames WHERE old = new OR old = ?", [new])
+    database.execute("DELETE FROM renames WHERE old = ?", [new])  # it is given a name that it had before
+    database.execute("INSERT OR REPLACE INTO renames VALUES (?, ?, ?)", (old, new, new))
     _relabel(database, old)
 
 
@@ -76,8 +76,17 @@ def undo_rename(database: Database, old: str) -> None:
 
 
 def _relabel(database: Database, label: str) -> None:
+    given = renames(database, "given")
+    for old, new in given.items():
+        while new in given:
+            new = given[new]
+        database.execute("UPDATE renames SET new = ? WHERE old = ?", (new, old))
     database.execute(f"UPDATE sightings SET label = {_LABEL} WHERE label = ? AND label != {_LABEL}", [label])
-    put_fact(database, "renamed", new_edit(database))
+    note_rework(database)
+
+
+def note_rework(database: Database) -> None:
+    put_fact(database, "reworked", new_edit(database))
 
 
 def draw(database: Database, count: int) -> None:

@@ -83,7 +83,8 @@ CREATE TABLE units (
     retired REAL,
     serial INTEGER NOT NULL DEFAULT 0,  -- commits that it was answered for
     lesson INTEGER,             -- the one that a person chose for it
-    ordered REAL                -- when; null once it runs that
+    ordered REAL,               -- when; null once it runs that
+    lesson_before INTEGER
 );
 CREATE TABLE rejects (number INTEGER PRIMARY KEY, received REAL, unit TEXT, topic TEXT, reason TEXT, payload BLOB);
 

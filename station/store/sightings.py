@@ -12,11 +12,10 @@ from wildsign.labels import EMPTY
 from wildsign.messages import Alert
 
 EPOCH = date(1970, 1, 1)
-SELECT = """
-SELECT *, EXISTS (SELECT 1 FROM pictures WHERE id = sightings.id AND unit = sightings.unit) AS pictured,
-    coalesce(review_count, count) AS best_count
-FROM sightings
-"""
+# Null without a picture, and else different for each.
+PICTURED = """(SELECT length(jpeg) || hex(substr(jpeg, -10)) FROM pictures WHERE id = {0}.id AND unit = {0}.unit)
+    AS pictured"""
+SELECT = f"SELECT *, {PICTURED.format('sightings')}, coalesce(review_count, count) AS best_count FROM sightings"
 _PUT = """
 INSERT INTO sightings (id, revision, unit, camera, outcome, species, nearest, score, typicality, duration,
     species_set, sequence, claimed, utc_offset, boot, uptime, at, clock, received, label, nobody, count, boxes, view,

@@ -90,9 +90,19 @@ def adrift_by_camera(database: Database) -> list[Row]:
     ).fetchall()
 
 
-def uncorrected_in(database: Database, deployment: int) -> list[Row]:
-    query = "SELECT id, claimed, received FROM sightings WHERE deployment = ? AND clock NOT IN ('wrong', 'corrected')"
-    return database.execute(query, [deployment]).fetchall()
+def span_of_deployment(database: Database, anchor: Row) -> tuple[float, float]:
+    """By the clock that dated this sighting."""
+    query = """SELECT min(claimed), max(claimed) FROM sightings
+        WHERE number = :number OR (deployment = :deployment AND clock = :clock)"""
+    first, last = database.execute(query, dict(anchor)).fetchone()
+    return first, last
+
+
+def dated_alike(database: Database, anchor: Row, first: float, last: float) -> list[Row]:
+    query = (
+        f"SELECT id, claimed FROM sightings WHERE {_OF_CAMERA} AND clock = :clock AND claimed BETWEEN :first AND :last"
+    )
+    return database.execute(query, {**dict(anchor), "first": first, "last": last}).fetchall()
 
 
 def effort_near(database: Database, anchor: Row, first: float, last: float) -> list[Row]:
@@ -100,7 +110,7 @@ def effort_near(database: Database, anchor: Row, first: float, last: float) -> l
     return database.execute(
         f"""SELECT id, claimed, duration, received FROM effort
             WHERE {_OF_CAMERA} AND NOT by_wakes AND correction IS NULL
-            AND (clock = 'wrong') = (:clock = 'wrong') AND (clock != 'wrong' OR boot IS :boot)
+            AND clock = iif(:clock = 'file', 'right', :clock) AND (clock != 'wrong' OR boot IS :boot)
             AND claimed <= :last AND claimed + duration >= :first""",
         {**dict(anchor), "first": first, "last": last},
     ).fetchall()

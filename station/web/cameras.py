@@ -111,6 +111,8 @@ def _edit(_: Camera, places: list[Deployment], number: int) -> None:
         raise WildsignError("It must start after the deployment before it, and before the next: change those first.")
     if entry.ends and entry.ends <= opens:
         raise WildsignError("The end is before this deployment began: check it.")
+    if entry.ends and any(entry.ends > one.record["opens"] + 60 for one in after):
+        raise WildsignError("It must end before the next deployment begins: change that one's start, or join them.")
     records.enter(database(), number, entry)
 
 

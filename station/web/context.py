@@ -23,7 +23,7 @@ class Station:
     def __init__(self, settings: StationSettings, receiver: Receiver, teacher: Teacher | None) -> None:
         self.settings, self.receiver, self.teacher = settings, receiver, teacher
         self.bundle = teacher.bundle if teacher else None
-        self.inbox = teacher and Inbox(teacher)
+        self.inbox = Inbox(teacher) if teacher else None
         self.boundary = read_boundary(settings.boundary) if settings.boundary else []
 
 

@@ -22,8 +22,8 @@ pages = Blueprint("reviewing", __name__)
 
 
 def stamp_of(row: Row) -> str:
-    """The sighting as a page showed it, so that an answer to a stale page overwrites nothing."""
-    return f"{row['id']} {row['edit']} {row['label']}"
+    """The sighting as a page showed it. An answer to a stale page must overwrite nothing, and free no picture."""
+    return f"{row['id']} {row['edit']} {row['pictured']} {row['label']}"
 
 
 def species_names() -> list[str]:
@@ -76,12 +76,12 @@ def review() -> ResponseReturnValue:
         edit = reviews.new_edit(database())
         for stamp in stamps:
             if (before := sightings.find(database(), stamp.partition(" ")[0])) and stamp_of(before) == stamp:
-                _label(edit, before, label or before["label"], count)
+                _label(edit, before, label, count)
                 done += 1
     return going_back(edit=edit, labelled=done, stale=len(stamps) - done)
 
 
-def _label(edit: int, before: Row, label: str, count: int | None) -> None:
+def _label(edit: int, before: Row, label: str | None, count: int | None) -> None:
     was_held = not may_leave(database(), before)
     reviews.review(database(), edit, before, label, count)
     after = sightings.find(database(), before["id"])

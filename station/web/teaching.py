@@ -34,8 +34,8 @@ def _lesson(number: int) -> Row:
 def _to_learn() -> dict[str, object]:
     if not (teacher := station().teacher) or teacher.bundle.model.classes:
         return {}
-    edited, renamed = teacher.news(database())
-    return {"edited": len(edited), "renamed": renamed, "most": MAX_NEWS}
+    edited, reworked = teacher.news(database())
+    return {"edited": len(edited), "reworked": reworked, "most": MAX_NEWS}
 
 
 def _fleet() -> list[dict[str, object]]:
@@ -80,7 +80,7 @@ def draw_more() -> ResponseReturnValue:
 
 @pages.get("/species")
 def species() -> str:
-    shared = {"names": species_names(), "renames": reviews.renames(database()), "learn": _to_learn()}
+    shared = {"names": species_names(), "renames": reviews.renames(database(), "given"), "learn": _to_learn()}
     if not (teacher := station().teacher):
         return render_template("species.html", lessons=[], **shared)
     adopted = teacher.adopted(database())

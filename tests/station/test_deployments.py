@@ -224,3 +224,54 @@ def test_the_kept_counts_always_equal_a_recount(tmp_path_factory, steps):
     assert {(label, deployment): count for label, deployment, count in kept} == events
     totals = desk.database.execute("SELECT total(listed), total(visits) FROM tallies WHERE unit = ''").fetchone()
     assert tuple(totals) == (len(rows), sum(bool(row["deployment"]) for row in rows))
+
+
+def test_nights_under_a_reset_clock_are_counted_once(desk):
+    foxes(desk, RESET, 4)
+    desk.hear(effort(9, time.time() - 4 * DAY, 96, by_wakes=True))
+    assert survey(desk) == [("4.0", "5")]
+
+
+@pytest.mark.parametrize(
+    ("do", "fields", "expected"),
+    [
+        ("edit 2", {"starts": "2025-06-03T12:00"}, [("10.0", "11"), ("7.5", "8")]),
+        ("edit 1", {"ends": "2025-04-29"}, [("110.0", "11"), ("10.0", "11")]),
+        ("move", {"starts": "2025-03-01T00:00", **THERE}, [("10.0", "11"), ("102.0", "11")]),
+    ],
+)
+def test_dates_entered_around_a_long_pause_win(desk, do, fields, expected):
+    foxes(desk, at("2025-01-10 00:00"), 10)
+    foxes(desk, JUNE, 10, first=20)
+    desk.change(do, **fields)
+    assert survey(desk) == expected
+
+
+def test_both_dates_fill_the_gap_between_cards_but_not_a_fault_that_wakes_found(desk):
+    for unit, by_wakes in (("cards", False), ("wakes", True)):
+        desk.hear(*(effort(day, JUNE + day * DAY, 120, by_wakes=by_wakes) for day in (0, 25)), unit=unit)
+        desk.change(f"edit {1 + by_wakes}", unit=unit, starts="2025-06-01T00:00", ends="2025-07-01T00:00")
+    assert survey(desk, "trap_nights") == [("30.0",), ("10.0",)]
+
+
+def test_a_correction_moves_a_cards_effort_and_all_its_sightings_together_and_no_mended_one(desk):
+    foxes(desk, JUNE, 20)
+    desk.change("move", starts="2025-06-10T12:00", **THERE)
+    desk.hear(health(boot="b", uptime=100), alert(50, "deer", at=60, boot="b", uptime=60))
+    desk.web.post(f"/sightings/{id_of(1)}/time", data={"time": "2025-05-01T00:00"})
+    assert survey(desk)[0] == ("20.0", "21")
+    assert [one["clock"] for one in desk.sightings("label=deer")] == ["mended"]
+
+
+def test_a_card_from_just_before_the_station_went_slow_keeps_its_times(desk):
+    now = time.time()
+    desk.hear(health())
+    desk.hear(alert(1, at=now - HOUR), effort(1, now - 10 * DAY - HOUR, 240), now=now - 3 * DAY)
+    assert (survey(desk), desk.sightings()[0]["clock"]) == ([("10.0", "1")], "right")
+
+
+def test_a_joined_mistake_never_overwrites_the_first_position(desk):
+    for number, latitude in enumerate((51, 15, 15.0001)):
+        desk.hear(effort(number, JUNE + number * DAY, 23, latitude=latitude, longitude=4))
+        desk.change("join 2")
+    assert survey(desk, "latitude") == [("51.0",)]

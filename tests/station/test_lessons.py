@@ -140,6 +140,25 @@ def test_an_older_set_on_one_unit_drops_no_lesson_and_two_roll_backs_undo_one(de
     assert desk.knows() == [["lynx", "otter"]] * 3
 
 
+def test_a_roll_back_returns_each_unit_to_its_own_and_a_retired_one_catches_up(desk):
+    desk.label("lynx", 0, 2, 4)
+    desk.teach(["unit0"])
+    desk.label("otter", 1, 3, 5)
+    desk.web.post(f"{desk.teach()}/roll-back")
+    assert desk.knows() == [["lynx"], [], []]
+    desk.web.post("/units/unit2/retire")
+    desk.web.post(f"{desk.preview()}/roll-out", data={"unit": "unit0"})
+    assert desk.knows() == [["lynx", "otter"], [], ["lynx", "otter"]]
+
+
+def test_deleting_what_a_lesson_learnt_from_is_something_new(desk):
+    desk.label("lynx", 0, 2, 4)
+    desk.teach()
+    desk.label("person", 4)
+    desk.web.post(f"/sightings/{id_of(4)}/delete")
+    assert "something new" in desk.text("/species")
+
+
 def test_a_scene_taught_as_nothing_stops_alerting_and_has_its_row(desk):
     stump = desk.look(0, spread=3)
     desk.visit(20, features=stump)

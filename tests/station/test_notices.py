@@ -216,8 +216,11 @@ def test_earthranger_gets_one_event_with_its_position_and_only_a_picture_that_ma
         assert files == [("event0", True)]
         desk.label("lynx", 2)
         desk.sent(99_999)
-    assert [event["title"] for event in events.values()] == ["fox at ridge", "lynx at ridge", "person at ridge"]
-    assert files == [("event0", True), ("event1", True)]
+    assert sorted(event["title"] for event in events.values()) == ["fox at ridge", "lynx at ridge", "person at ridge"]
+    assert [(events[event]["title"], whole) for event, whole in files] == [
+        ("fox at ridge", True),
+        ("lynx at ridge", True),
+    ]
     assert events["event0"] == {
         "event_type": "wildlife_sighting_rep",
         "title": "fox at ridge",

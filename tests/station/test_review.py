@@ -80,7 +80,7 @@ def test_people_are_deleted_for_good_with_their_episodes_pictures_and_never_come
     assert b"a face" not in b"".join(path.read_bytes() for path in desk.settings.state.iterdir())
     desk.hear(health(bundle="b"), people[0].model_copy(update={"revision": 9}), people[1])
     assert [(one["label"], bool(one["picture"])) for one in desk.sightings()] == [("fox", True), ("dog", False)]
-    assert orders_sent(desk) == [("erase", id_of(1)), ("erase", id_of(2))]
+    assert sorted(orders_sent(desk)) == [("erase", id_of(1)), ("erase", id_of(2))]
     desk.hear(*((f"pictures/{id_of(n)}.frame", FramePart(0, 0, 0, b"").encode()) for n in (1, 2)), health(bundle="b"))
     assert orders_sent(desk) == []
 
@@ -88,7 +88,9 @@ def test_people_are_deleted_for_good_with_their_episodes_pictures_and_never_come
 def test_peoples_pictures_expire_and_their_sightings_stay(desk):
     for number, days in ((1, 31), (2, 29)):
         then = time.time() - days * 86400
-        desk.hear(*pictured(number, None, then, outcome="person"), *pictured(10 + number, "fox", then), now=then)
+        desk.hear(
+            *pictured(number, None, then, outcome="person"), *pictured(10 + number, "fox", then, nobody=True), now=then
+        )
     expire_pictures(desk.database, 30)
     assert {one["sequence"]: bool(one["picture"]) for one in desk.sightings()} == {
         1: False,
@@ -103,3 +105,34 @@ def test_a_unit_that_takes_no_orders_is_sent_none(desk):
     desk.web.post(f"/sightings/{id_of(1)}/frame")
     desk.hear(health())
     assert orders_sent(desk) == []
+
+
+def test_a_picture_that_came_after_the_page_is_not_freed_by_an_answer_to_it(desk):
+    desk.hear(*pictured(1), alert(2))
+    seen = desk.stamps(1, 2)
+    desk.hear((f"pictures/{id_of(1)}", JPEG + b"another"), pictured(2)[1])
+    assert "labelled=0" in desk.web.post("/review", data={"confirm": "", "visit": seen}).location
+
+
+def test_deleting_people_reaches_all_that_may_show_them_and_nothing_else(desk):
+    reset = 946_700_000  # so that every `at` is the time of arrival
+    desk.hear(*pictured(1, None, reset, outcome="person"), *pictured(2, "dog", reset - 400, duration=500))
+    desk.hear(*pictured(3, "dog", reset), *pictured(4, None, reset), *pictured(5, "fox", reset + 86400))
+    desk.label("dog", 3)
+    desk.label("unidentified", 4)
+    desk.web.post(f"/sightings/{id_of(1)}/delete")
+    desk.hear(*pictured(6, "horse", reset + 5), health(bundle="b"))
+    assert sorted(one["sequence"] for one in desk.sightings() if one["picture"]) == [3, 5]
+    assert sorted(orders_sent(desk)) == [("erase", id_of(number)) for number in (1, 2, 3, 4, 6)]
+
+
+def test_undoing_a_merge_restores_a_renamed_species_and_what_was_confirmed_meanwhile(desk):
+    desk.hear(alert(1, "pecary"), alert(2, "pecary"), alert(3))
+    for old, new in (("pecary", "peccary"), ("peccary", "fox")):
+        desk.web.post("/species/rename", data={"old": old, "new": new})
+    desk.label("", 2, confirm="")
+    assert labels(desk) == ["fox"] * 3
+    desk.web.post("/species/rename", data={"old": "peccary", "undo": ""})
+    assert labels(desk) == ["peccary", "peccary", "fox"]
+    desk.web.post("/species/rename", data={"old": "peccary", "new": "pecary"})
+    assert labels(desk) == ["pecary", "pecary", "fox"]
