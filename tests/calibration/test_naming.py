@@ -17,7 +17,7 @@ from wildsign.listings.names import read_names
         "Red fox\r\n\r\nbadger\r\nred_fox\r\n",
         "\ufeffRed fox; badger",
         "Our list\n\nScientific name;Common Name\nVulpes vulpes;Red fox\nMeles meles;badger\n",
-        "- Red fox,\n- badger,\n- person",
+        "```\n- Red fox,\n- badger,\n- person",
     ],
 )
 def test_a_list_of_species_as_people_save_it(tmp_path, text):

@@ -22,7 +22,7 @@ def read_names(given: str) -> list[str]:
         raise WildsignError(f"There is no file {given}: check the path.")
     else:
         typed = re.split(rf"{_SEPARATORS}|\n", given)
-    spelling = spellings(name.strip(' "*•-') for name in typed)
+    spelling = spellings(name.strip(' "*•-') for name in typed if any(map(str.isalpha, name)))
     names = [checked_name(name) for name in dict.fromkeys(spelling.values()) if name and name not in NOT_SPECIES]
     if not 1 <= len(names) <= HEAD_CAPACITY:
         raise WildsignError(f"--species has {len(names)} names: give 1 to {HEAD_CAPACITY}, with commas between them.")
