@@ -18,8 +18,8 @@ from benchmarks.accuracy import SETS, daylight_splits, encode_set, fit
 from benchmarks.teaching import as_bundle, as_sent, called
 from calibration.commands import DEFAULT_ENCODER
 from calibration.models import prepare_site_list
-from calibration.namer import Namer, likeliest
-from calibration.naming import guesses_from
+from calibration.names.namer import Namer, likeliest
+from calibration.names.naming import guesses_from
 from calibration.teaching import group_alike, teach
 from calibration.threshold import calibrate_species
 

@@ -12,9 +12,9 @@ from calibration.encoding import Encoded, colour_sample, encode_bursts
 from calibration.examples import Example, capped, pack
 from calibration.fitting import fit_whitening
 from calibration.models import prepare_model, prepare_site_list
-from calibration.namer import Namer
-from calibration.naming import Guess, name_visits
-from calibration.proofs import write_proofs
+from calibration.names.namer import Namer
+from calibration.names.naming import Guess, name_visits
+from calibration.names.proofs import write_proofs
 from calibration.threshold import LEAST_VISITS, Calibration, calibrate_species, visits_needed
 from edge.backends import BackendName
 from wildsign.agreement import ScoreName

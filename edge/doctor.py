@@ -112,7 +112,7 @@ def _one_frame(settings: UnitSettings) -> Pixels:
 
 def _bundle(settings: UnitSettings) -> str:
     bundle = load_bundle(settings.bundle)
-    return f"{bundle.model.name}, knowing {', '.join(bundle.species.rules.names)}."
+    return f"{bundle.model.name}, knowing {', '.join(bundle.species.rules.names) or 'no species yet'}."
 
 
 def _engine(settings: UnitSettings, frames: Sequence[Pixels]) -> str:

@@ -20,10 +20,10 @@ from station import clocks
 from station.clocks import Now
 from station.outlets.notices import queue_breakdowns, queue_sighting
 from station.proposals import store_effort
-from station.rollout import Rollout
 from station.settings import StationSettings
 from station.store import deployments, lessons, orders, reviews, sightings, units
 from station.store.database import Database, fact, put_fact, writing
+from station.teaching.rollout import Rollout
 from wildsign import messages
 from wildsign.errors import NewerFormatError
 from wildsign.link import Link

@@ -12,11 +12,11 @@ from waitress.server import create_server
 
 from station import fleet
 from station.chores import expire_pictures, start_chore
-from station.lessons import Teacher
 from station.outlets.notices import check_rules, queue_silences, send_due, verdict_text
 from station.receiver import Receiver
 from station.settings import StationSettings
 from station.store.database import connect
+from station.teaching.lessons import Teacher
 from station.web import MAX_REQUEST_BYTES, create_app
 from station.web.context import Station
 from wildsign.bundle import load_bundle
@@ -27,7 +27,8 @@ from wildsign.service import notify_systemd, sole_use_of
 log = logging.getLogger(__name__)
 
 # A proxy on this computer says whose request it passes on, so that strangers do not count as local.
-_PROXY: dict[str, Any] = {"trusted_proxy": "127.0.0.1", "trusted_proxy_headers": "x-forwarded-for x-forwarded-host"}
+# Not X-Forwarded-Host, which another site's script could set to pass as localhost.
+_PROXY: dict[str, Any] = {"trusted_proxy": "127.0.0.1", "trusted_proxy_headers": "x-forwarded-for"}
 
 
 def print_alert(alert: Alert) -> None:

@@ -109,10 +109,7 @@ class Outbox:
             if not self._write(_KEEP, keys, then=delete) and not self._write(delete, keys) and self._make_room():
                 self._write(delete, keys)
             self._count_unsaved()
-            # Row ids only rise, so this bounds the count without a scan.
-            span = self._read("SELECT (SELECT max(rowid) FROM delivered) - (SELECT min(rowid) FROM delivered)")
-            if (span[0][0] or 0) > MAX_DELIVERED:
-                self.drop_delivered(MAX_DELIVERED // 20)
+            self.drop_delivered(MAX_DELIVERED, spared=MAX_DELIVERED)
 
     def rewind(self, serial: int) -> None:
         """Send again what the station stored after this commit of its own, since it no longer has that."""
@@ -123,10 +120,11 @@ class Outbox:
             again = f"INSERT OR IGNORE INTO messages SELECT kind, id, revision, priority, payload {lost} ORDER BY rowid"
             self._write(again, [[serial]], then=f"DELETE {lost}")
 
-    def drop_delivered(self, count: int) -> bool:
-        """The oldest. Says whether any went."""
+    def drop_delivered(self, count: int, spared: int = 0) -> bool:
+        """The oldest, but none of the last `spared` deliveries. Says whether any went."""
+        old = "rowid <= (SELECT max(rowid) FROM delivered) - ?"
         with self._lock:
-            rows = self._read("SELECT rowid, serial FROM delivered ORDER BY rowid LIMIT ?", count)
+            rows = self._read(f"SELECT rowid, serial FROM delivered WHERE {old} ORDER BY rowid LIMIT ?", spared, count)
             self.counters["forgotten up to"] = max([self.counters["forgotten up to"], *(row[1] for row in rows)])
             return bool(rows) and self._write("DELETE FROM delivered WHERE rowid <= ?", [[rows[-1][0]]])
 

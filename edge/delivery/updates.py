@@ -35,7 +35,7 @@ class Updates:
                 return
             if store and species.id != self.species.id:
                 write_atomically(self._path, payload)
-                log.info("Now recognising: %s.", ", ".join(species.rules.names))
+                log.info("Now recognising: %s.", ", ".join(species.rules.names) or "no species")
         except (WildsignError, OSError) as error:
             self.refused = announced_id(payload) if store else None
             self.fault = f"An update was refused. {error}"

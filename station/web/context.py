@@ -8,12 +8,12 @@ from contextlib import suppress
 from flask import current_app, g
 
 from station.fleet import LOW_DISK_MEGABYTES
-from station.lessons import Teacher, rules_of
 from station.receiver import Receiver
 from station.settings import StationSettings
 from station.store import notices
 from station.store.database import Database, connect
-from station.unknowns import Inbox
+from station.teaching.lessons import Teacher, rules_of
+from station.teaching.unknowns import Inbox
 from station.web.maps import read_boundary
 
 NOTICED_FAILURES = 4

@@ -6,10 +6,11 @@ from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from calibration.teaching import LEAST_NEW_VISITS
-from station import checks, fleet
-from station.lessons import MAX_NEWS, Teacher, rules_of
+from station import fleet
 from station.store import lessons, reviews, units
 from station.store.database import Row, writing
+from station.teaching import checks
+from station.teaching.lessons import MAX_NEWS, Teacher, rules_of
 from station.web.context import database, station
 from station.web.reviewing import species_names, spelt
 from wildsign.errors import WildsignError

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import urllib.error
+import urllib.request
 from contextlib import closing
 
 import pytest
@@ -11,7 +13,7 @@ from playwright.sync_api import expect
 from station.provision import Authority
 from station.store.database import connect
 from station.store.sightings import last_number
-from tests.support.processes import eventually, free_port, is_listening, needs
+from tests.support.processes import eventually, fetch, free_port, is_listening, needs
 from tests.support.records import alert
 
 PASSWORD = "stone river lantern"
@@ -123,3 +125,9 @@ def test_a_second_host_needs_the_password(second_host, start):
         return subprocess.check_output([*second_host, sys.executable, "-c", code], text=True).split()
 
     assert [status("a guess"), status(PASSWORD)] == [["401", "False"], ["200", "True"]]
+
+
+def test_another_sites_name_cannot_be_hidden_by_a_proxys_header(start):
+    request = urllib.request.Request(start(None).url, headers={"Host": "evil.example", "X-Forwarded-Host": "localhost"})
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        fetch(request)

@@ -64,3 +64,13 @@ def test_what_a_restored_station_lacks_is_sent_again_and_what_was_forgotten_is_a
     assert (outbox.first(9), outbox.counters["gap found"]) == (sent[3:], 0)
     outbox.rewind(1)
     assert (set(outbox.first(9)), bool(outbox.counters["gap found"])) == (set(sent[2:]), True)
+
+
+def test_only_the_latest_deliveries_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("edge.delivery.outbox.MAX_DELIVERED", 3)
+    outbox, sent = Outbox(tmp_path / "outbox.sqlite"), [envelope(alert(number)) for number in range(8)]
+    for one in sent:
+        outbox.put([one])
+        outbox.settle({one.receipt: 1})
+    outbox.rewind(0)
+    assert outbox.first(9) == sent[-3:]

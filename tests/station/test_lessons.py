@@ -6,8 +6,8 @@ import pytest
 
 from calibration.threshold import TYPICALITY_STEPS, calibrate_species
 from edge.delivery.updates import Updates
-from station import checks
-from station.lessons import rules_of
+from station.teaching import checks
+from station.teaching.lessons import rules_of
 from tests.station.test_receiver import JPEG
 from tests.support.desk import Desk
 from tests.support.records import alert, health, id_of

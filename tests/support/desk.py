@@ -6,11 +6,11 @@ import io
 import re
 import time
 
-from station.lessons import Teacher
 from station.receiver import Incoming, Receiver
 from station.settings import StationSettings
 from station.store import sightings
 from station.store.database import connect
+from station.teaching.lessons import Teacher
 from station.web import create_app
 from station.web.context import Station
 from station.web.reviewing import stamp_of

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from station.lessons import rules_of
 from station.store import lessons, reviews
 from station.store.database import Database, Row, fact, put_fact
+from station.teaching.lessons import rules_of
 
 A_DAY = 5
 COUNTED = 5000  # the latest checks

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from calibration.namer import Namer, likeliest
+from calibration.names.namer import Namer, likeliest
 from calibration.teaching import group_alike
-from station.lessons import Teacher
 from station.store import lessons, reviews, sightings
 from station.store.database import Database, Row
+from station.teaching.lessons import Teacher
 from wildsign.bundle import NAMES
 from wildsign.images import DamagedPhotoError, read_image
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 
 from calibration.encoding import Encoded
-from calibration.naming import Guess
+from calibration.names.naming import Guess
 from wildsign.labels import EMPTY
 from wildsign.spreadsheet import SafeWriter
 from wildsign.storage import staged, write_atomically
@@ -34,7 +34,7 @@ def write_proofs(bundle: Path, visits: Sequence[Encoded], guesses: Sequence[Gues
         picture = {"jpeg": base64.b64encode(guess.jpeg).decode(), "visit": numbers[guess.visit.burst[0].path]}
         groups[guess.visit.label or (UNSURE if guess.fits else UNLISTED)].append({**picture, "names": guess.names})
     text = (
-        jinja2.Environment(loader=jinja2.PackageLoader("calibration"), autoescape=True)
+        jinja2.Environment(loader=jinja2.PackageLoader("calibration.names"), autoescape=True)
         .get_template("proofs.html")
         .render(
             groups=sorted(groups.items(), key=lambda group: (group[0] in (UNSURE, UNLISTED), group[0])),

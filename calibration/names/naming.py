@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import track
 
 from calibration.encoding import Encoded
-from calibration.namer import Namer, beliefs, likeliest
+from calibration.names.namer import Namer, beliefs, likeliest
 from wildsign.agreement import Floats
 from wildsign.images import to_jpeg
 from wildsign.messages import MAX_PICTURE_BYTES

@@ -1,0 +1,1 @@
+"""Naming animals without labels, from the site's list of species."""

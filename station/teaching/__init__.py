@@ -1,0 +1,1 @@
+"""From people's labels to what the units know."""
