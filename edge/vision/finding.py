@@ -18,6 +18,7 @@ CLOSE_CALL = 0.5  # with this share of a box's best score, it may be a person
 STILL_ZOOMS = 2
 WHOLE_FRAME = 0.9
 ODD_FRAMES, SAME_LOOK = 3, 0.5
+LONGEST_UNSEEN_SECONDS = 2.0
 COUNTED = 0.5  # the least weight of a second subject in a frame
 
 Place = tuple[Frame, Box]
@@ -64,6 +65,18 @@ def spread(frames: list[Frame]) -> list[Frame]:
     return [frames[index] for index in order]
 
 
+def _times_a_subject(frame: Frame, sure: dict[Frame, list[Box]]) -> bool:
+    """Video must tell when each subject comes and goes, also one that follows another along the same path."""
+    if frame.is_photo:
+        return False
+    before = max((one for one in sure if one.time < frame.time), key=lambda one: one.time, default=None)
+    after = min((one for one in sure if one.time > frame.time), key=lambda one: one.time, default=None)
+    if before is None or after is None:
+        return True
+    are_far_apart = after.time - before.time > LONGEST_UNSEEN_SECONDS
+    return bool(sure[before]) != bool(sure[after]) or (are_far_apart and bool(sure[before]))
+
+
 @dataclass
 class _Search:
     recogniser: Recogniser
@@ -88,14 +101,13 @@ class _Search:
 
     def _examined(self) -> list[Frame]:
         """A few frames across the episode, and then each in which something moves that those do not explain."""
-        examined, subjects = list[Frame](), list[Box]()
+        sure: dict[Frame, list[Box]] = {}
         for frame in spread(self.frames):
-            is_first = len(examined) < self.recogniser.settings.first_frames
-            if self.motion.repeats(frame, examined) or not (is_first or self.motion.shows_more(frame, subjects)):
-                continue
-            examined.append(frame)
-            subjects += [one.box for one in self.recogniser.detect(frame) if one.confidence >= self.limits.sure]
-        return sorted(examined, key=lambda frame: frame.time)
+            examined, subjects = list(sure), [box for boxes in sure.values() for box in boxes]
+            is_worth_it = len(sure) < self.recogniser.settings.first_frames or self.motion.shows_more(frame, subjects)
+            if _times_a_subject(frame, sure) or (is_worth_it and not self.motion.repeats(frame, examined)):
+                sure[frame] = [one.box for one in self.recogniser.detect(frame) if one.confidence >= self.limits.sure]
+        return sorted(sure, key=lambda frame: frame.time)
 
     def _detected(self, candidates: list[tuple[Frame, Candidate]]) -> list[Detection]:
         """What one pass of the detector settles, alone or with motion."""

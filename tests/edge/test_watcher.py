@@ -18,6 +18,7 @@ from edge.vision.finding import Detection, Findings
 from edge.vision.thumbnails import thumbnail_of
 from edge.vision.tracks import Track
 from tests.support.films import Film
+from wildsign.appearance import Appearance
 from wildsign.photos import Box
 from wildsign.species import Verdict
 
@@ -192,7 +193,7 @@ def test_whatever_is_seen_revisions_count_up_and_a_visit_is_decided_once(script)
     for tick, (how, verdicts) in enumerate([*script, ("ends", set())]):
         frames = [Frame(3 * tick + offset, b"", thumbnail_of(pixels), decoded=pixels) for offset in (0, 2)]
         found = [Detection(frame, Box(0.1, 0.1, 0.3, 0.3), "animal", 0.1, True, "", 0.5) for frame in frames]
-        tracks = [Track(one, found, one.nearest) for one in VERDICTS if one in verdicts]
+        tracks = [Track(one, found, one.nearest and Appearance(one.nearest)) for one in VERDICTS if one in verdicts]
         with (
             patch.object(pipeline, "find", return_value=Findings(found, True)),
             patch.object(pipeline, "differ", lambda _, first, second: first != second),

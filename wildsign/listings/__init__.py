@@ -45,7 +45,7 @@ def read_labelled(source: Path, boxes: Path | None = None, known: Iterable[str] 
     if bursts := _labelled(_read(source), boxes, known):
         return bursts
     raise WildsignError(
-        f"No photo in {source} has one label: give each species a sub-folder, add a `label` column, or use --species."
+        f"No photo in {source} has a label: give each species a sub-folder, add a `label` column, or use --species."
     )
 
 
