@@ -16,15 +16,17 @@ CREATE VIEW owners AS SELECT number, (
 ) AS owner FROM sightings s;
 
 -- An event lasts until 30 minutes pass without that label (O'Brien 2003). No visit is longer than a day.
-CREATE VIEW beginnings AS SELECT number, deployment IS NOT NULL AND (
+CREATE VIEW beginnings AS SELECT number, deployment IS NOT NULL AND NOT EXISTS (
+    SELECT 1 FROM sightings e WHERE (e.deployment, e.label, e.moment) = (s.deployment, s.label, s.moment)
+        AND e.number < s.number
+) AND (
     SELECT 1 FROM sightings e WHERE e.deployment = s.deployment AND e.label = s.label
-        AND e.moment BETWEEN s.moment - 86400 AND s.moment AND (e.moment < s.moment OR e.number < s.number)
-        AND e.moment + e.duration + 1800 >= s.moment
+        AND e.moment >= s.moment - 86400 AND e.moment < s.moment AND e.moment + e.duration + 1800 >= s.moment
     ORDER BY e.moment DESC LIMIT 1
 ) IS NULL AS is_first FROM sightings s;
 
 UPDATE sightings SET deployment = (SELECT owner FROM owners WHERE number = sightings.number);
-CREATE INDEX sightings_by_event ON sightings (deployment, label, moment, duration) WHERE deployment IS NOT NULL;
+CREATE INDEX sightings_by_event ON sightings (deployment, label, moment) WHERE deployment IS NOT NULL;
 UPDATE sightings SET begins = 1 WHERE (SELECT is_first FROM beginnings WHERE number = sightings.number);
 CREATE INDEX sightings_by_deployment ON sightings (deployment, at, sequence) WHERE deployment IS NOT NULL;
 CREATE INDEX sightings_outside ON sightings (unit, camera, at) WHERE deployment IS NULL;
@@ -66,11 +68,14 @@ FROM (SELECT *, deployment IS NOT NULL AND clock != 'wrong' AS counted FROM sigh
 -- Inserting into this finds again which sightings begin an event, from a moment on.
 CREATE VIEW regroup (deployment, label, moment, number, duration) AS SELECT 0, 0, 0, 0, 0 WHERE 0;
 CREATE TRIGGER regroup_from INSTEAD OF INSERT ON regroup WHEN new.deployment IS NOT NULL BEGIN
-    UPDATE sightings SET begins = NOT begins
-    WHERE deployment = new.deployment AND label = new.label
-        AND moment BETWEEN new.moment AND new.moment + new.duration + 1800
-        AND (moment > new.moment OR number >= new.number)
-        AND begins != (SELECT is_first FROM beginnings WHERE number = sightings.number);
+    UPDATE sightings SET begins = NOT begins WHERE number IN (
+        -- A whole card without times is of one moment, and only the first of those can begin anything.
+        SELECT * FROM (
+            SELECT number FROM sightings WHERE (deployment, label, moment) = (new.deployment, new.label, new.moment)
+                AND number >= new.number ORDER BY number LIMIT 2)
+        UNION ALL SELECT number FROM sightings WHERE deployment = new.deployment AND label = new.label
+            AND moment > new.moment AND moment <= new.moment + new.duration + 1800
+    ) AND begins != (SELECT is_first FROM beginnings WHERE number = sightings.number);
 END;
 
 CREATE TRIGGER sighting_added AFTER INSERT ON sightings BEGIN
