@@ -192,10 +192,8 @@ def opened_update(update: bytes, model: Model, bundle_id: str) -> SpeciesSet | N
     if (content := unsealed(update)) is None:
         raise WildsignError("Its checksum is wrong: roll it out again.")
     with suppress(SafetensorError, KeyError):
-        if loose_fields(safetensors.numpy.load(content)["rules"].tobytes()).get("taught_on") not in (
-            "",
-            None,
-            bundle_id,
-        ):
+        # Read apart, since a set for another model would be refused by `from_bytes`, and that is no fault here.
+        rules = loose_fields(safetensors.numpy.load(content)["rules"].tobytes())
+        if rules.get("taught_on") not in ("", None, bundle_id):
             return None
     return SpeciesSet.from_bytes(content, model)
