@@ -7,6 +7,8 @@ The bundle is calibrated on nacti, and so has never seen the cameras of other-si
 
 import argparse
 from collections import Counter
+from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +16,16 @@ import numpy as np
 from benchmarks.accuracy import SETS, encode, encode_set, fit, trial_splits
 from calibration.commands import DEFAULT_ENCODER
 from edge.sources.card import in_parallel, judge_burst
+from edge.vision.light import NIGHT_LEVEL
 from edge.vision.recogniser import Recogniser
 from wildsign.appearance import Appearance, Crops
-from wildsign.kinds import GLIMPSE, evidence_in, tell_apart
+from wildsign.images import read_image
+from wildsign.kinds import tell_apart
 from wildsign.labels import NOT_SPECIES
 from wildsign.listings import read_labelled, read_unlabelled
 
 CROP_FIELDS = "features", "weights", "cut_off"
+PAIRS = 50
 
 
 def kind_of(label):
@@ -53,20 +58,37 @@ def videos(recogniser, data):
 def two_kinds(species, visits):
     """One visit's first four crops and another's first two, as if they were one episode."""
     animals = [one.example for one in visits if one.example and one.label != "empty"]
-    random, told, plain = np.random.default_rng(0), [], []
-    for first, second in (random.choice(animals, 2) for _ in range(500)):
+    random, told, both_known = np.random.default_rng(0), [], []
+    for first, second in (random.choice(animals, 2) for _ in range(1000)):
         if first.label != second.label:
             parts = [
                 one.seen.crops.rows(range(len(one.seen.crops.weights))[:n]) for one, n in ((first, 4), (second, 2))
             ]
             crops = Crops(*(np.concatenate([getattr(part, name) for part in parts]) for name in CROP_FIELDS))
-            told.append(len(tell_apart(species, Appearance.of(crops))) > 1)
-            plain.append(all(evidence_in(part).sum() >= GLIMPSE for part in parts))
-    split = sum(len(tell_apart(species, one.seen)) > 1 for one in animals)
+            told.append(visits_among(species, Appearance.of(crops)) > 1)
+            both_known.append({first.label, second.label} <= {*species.rules.names})
+    split = sum(visits_among(species, one.seen) > 1 for one in animals)
     return (
-        f"{np.mean(told):.0%} of pairs of species are told apart, and {np.mean(told, where=plain):.0%} of those in "
-        f"which neither is a glimpse; {split} of {len(animals)} visits are split"
+        f"{np.mean(told):.0%} of pairs of species are told apart, and {np.mean(told, where=both_known):.0%} "
+        f"of pairs of known ones; {split} of {len(animals)} visits are split"
     )
+
+
+def visits_among(species, seen):
+    """Two kinds that get one name are one visit."""
+    return len({species.judge(part).species or part for _, part in tell_apart(species, seen)})
+
+
+def one_after_another(recogniser, visits):
+    """Two species' bursts from one camera, joined into one. Both are at night, so that the scene is the same."""
+    found = [one for one in visits if one.label != "empty" and not one.notes.missed]
+    at_night = [one for one in found if np.median(read_image(one.burst[0].path, 64)) < NIGHT_LEVEL]
+    pairs = [(first, second) for first, second in permutations(at_night, 2) if first.label != second.label]
+    chosen = np.random.default_rng(0).permutation(len(pairs))[:PAIRS]
+    bursts = [pairs[index][0].burst[:5] + pairs[index][1].burst[:5] for index in chosen]
+    results = in_parallel(partial(judge_burst, recogniser), bursts, recogniser.encoder.workers)
+    counts = Counter(sum(kind_of(visit.verdict.outcome) == "animal" for visit in result) for result in results)
+    return ", ".join(f"{count} give {animals}" for animals, count in sorted(counts.items()))
 
 
 if __name__ == "__main__":
@@ -85,3 +107,6 @@ if __name__ == "__main__":
         train, test = next(trial_splits(options.data / name, visits, True))
         species = fit(model, [visits[key] for key in train])[1].species
         print(f"{name}, the first trial's test visits: {two_kinds(species, [visits[key] for key in test])}")
+        if name == "nacti":
+            recogniser.use(species)
+            print(f"Visits from two species' bursts: {one_after_another(recogniser, [visits[key] for key in test])}")

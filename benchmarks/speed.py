@@ -22,13 +22,17 @@ from PIL import Image
 from benchmarks.measuring import peak_and_seconds, timed
 from edge.sources.card import Reading, in_parallel, judge_burst
 from edge.sources.stream import Stream
+from edge.vision.detector import detect
+from edge.vision.episode import USUAL_SIDE
 from edge.vision.finding import Detection
 from edge.vision.recogniser import Recogniser
 from edge.vision.tracks import tracks_of
 from tests.support.films import Film
 from tests.support.processes import WILDSIGN, Mosquitto, Processes
 from wildsign.bundle import load_bundle
+from wildsign.images import read_image
 from wildsign.listings import read_labelled, read_unlabelled
+from wildsign.model import blank_inputs
 from wildsign.photos import Box
 
 SINGLES, THREE_MEGAPIXELS = 24, (2048, 1536)
@@ -51,24 +55,24 @@ class Peer:
     def _as_classifier(self, graph):
         import onnx
         from onnx import TensorProto, helper, numpy_helper
+        from onnx.utils import Extractor
 
         model, side = onnx.load(graph.path("fp32")), graph.samples.shape[1]
-        nodes, (_, *head) = model.graph.node, model.graph.input
-        zeros = [np.zeros([one.dim_value for one in given.type.tensor_type.shape.dim], np.float32) for given in head]
-        model.graph.initializer.extend(
-            numpy_helper.from_array(one, given.name) for one, given in zip(zeros, head, strict=True)
-        )
+        nodes = model.graph.node
+        shapes = {one.name: [axis.dim_value for axis in one.type.tensor_type.shape.dim] for one in model.graph.input}
+        blank = blank_inputs(shapes)
+        model.graph.initializer.extend(numpy_helper.from_array(values, name) for name, values in blank.items())
         model.graph.initializer.append(numpy_helper.from_array(np.float32(255), "white"))
         nodes.insert(0, helper.make_node("Mul", ["x", "white"], ["levels"]))
         nodes.insert(1, helper.make_node("Transpose", ["levels"], ["image"], perm=[0, 2, 3, 1]))
         last = helper.make_node("ReduceMax", ["scores"], ["y"], axes=[1], keepdims=0)
-        nodes.append(helper.make_node("Identity", ["logits"], ["y"]) if head else last)
-        classes = len(zeros[-1]) if head else 3
+        nodes.append(helper.make_node("Identity", ["logits"], ["y"]) if "bias" in blank else last)
+        classes = len(blank["bias"]) if "bias" in blank else 3
         del model.graph.input[:], model.graph.output[:]
         model.graph.input.append(helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 3, side, side]))
         model.graph.output.append(helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, classes]))
         (folder := self._folder / graph.role).mkdir(parents=True)
-        onnx.save(model, folder / "model.onnx")
+        onnx.save(Extractor(model).extract_model(["x"], ["y"]), folder / "model.onnx")
         (folder / "labels.txt").write_text("\n".join(map(str, range(classes))))
         (folder / "manifest.toml").write_text(MANIFEST.format(role=graph.role, side=side))
 
@@ -87,9 +91,9 @@ def compare(title, bundle, bursts, peer):
         line = f"{title}, {len(paths)} photos: {1000 * ours / len(paths):.0f} ms and {passes} passes each"
 
         def shows_an_animal(photo):
-            (frame,) = next(Reading((photo,), recogniser.settings).episodes()).frames
-            least = recogniser.settings.detector.single
-            return any(one.kind == "animal" and one.confidence >= least for one in recogniser.detect(frame))
+            limits = recogniser.settings.detector
+            found, _ = detect(recogniser.detector, limits, read_image(photo.path, USUAL_SIDE))
+            return any(one.kind == "animal" and one.confidence >= limits.single for one in found)
 
         if peer and recogniser.detector:
             shown = in_parallel(shows_an_animal, itertools.chain(*bursts), workers)

@@ -17,11 +17,11 @@ from wildsign.demo.scenes import draw_scene
 from wildsign.errors import WildsignError
 from wildsign.images import Pixels
 from wildsign.labels import checked_name, label_key, spellings
-from wildsign.model import CLASSES_KEY, Graph, Model, Whitening, graph_files
+from wildsign.model import CLASSES_KEY, Graph, Model, Whitening, blank_inputs, graph_files
 from wildsign.pipeline import DetectorSettings, PipelineSettings
 from wildsign.storage import cache_folder, sha256_of, staged
 
-EXPORT_VERSION = 2  # raise it when the graphs change, so that cached ones are not used
+EXPORT_VERSION = 3  # raise it when the graphs change, so that cached ones are not used
 SAMPLES = {"encoder": ("fox", "deer", "badger", "heron"), "detector": ("fox", "deer")}
 NO_DETECTOR = "none"
 # An animal that is more like one of these than like any on the site's list gets no name.
@@ -180,11 +180,10 @@ def _export(role: str, folder: Path, write: Writer) -> dict[str, Any]:
 def _reference(graph: Path, role: str) -> dict[str, Any]:
     """The self-check's pictures, and what the graph gives for them."""
     session = _session(graph)
-    image, *last_layer = session.get_inputs()
-    samples = _samples(role, *image.shape[1:3])
-    zeros = {given.name: np.zeros(given.shape, np.float32) for given in last_layer}
-    results = zip(*(session.run(None, {"image": sample[None], **zeros}) for sample in samples), strict=True)
-    names = [output.name for output in session.get_outputs()]
+    shapes = {given.name: given.shape for given in session.get_inputs()}
+    samples, blank = _samples(role, *shapes["image"][1:3]), blank_inputs(shapes)
+    names = [output.name for output in session.get_outputs() if output.name != "memory"]
+    results = zip(*(session.run(names, {"image": sample[None], **blank}) for sample in samples), strict=True)
     return {"samples": samples, **dict(zip(names, map(np.concatenate, results), strict=True))}
 
 

@@ -22,7 +22,7 @@ FOLDS = 5
 LEAST_VISITS = 2  # one to learn from while the other is held out
 TYPICALITY_STEPS = 200
 LINK_VISITS, LINK_MARGIN = 500, 0.1
-RAW_ALIKE, UNCENTRED_ALIKE = 0.3, 0.4  # with no whitening, and with no species either, all animals are more alike
+RAW_ALIKE, UNCENTRED_ALIKE = 0.32, 0.5  # with no whitening, and with no species either, all animals are more alike
 NEVER, ALWAYS = -1000.0, 1000.0  # thresholds below and above every standing
 FULL_CLARITY = 0.75  # a quantile of the training visits', so that no clearer camera meets a higher bar than they did
 NIGHT = 1.5  # infrared changes more than colour: it is taken to move features this many times as far as grey does
@@ -112,7 +112,7 @@ def _quantiles(standings: list[float]) -> list[float]:
 
 def gravest(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> Verdict:
     """The one verdict by which an episode is measured: an unknown if the unit would announce any, else its main one."""
-    verdicts = [species.judge(part, threshold) for _, part in tell_apart(species, seen)]
+    verdicts = [species.judge(part, threshold) for _, part in tell_apart(species, seen, threshold)]
     unknowns = [verdict for verdict in verdicts if verdict.outcome == "unknown"]
     animals = [verdict for verdict in verdicts if verdict.outcome == "known"]
     return min(unknowns, key=lambda verdict: verdict.standing or 0) if unknowns else (animals or verdicts)[0]
@@ -168,7 +168,7 @@ def _alike(held_out: Sequence[HeldOut]) -> float:
     sample = held_out[:: len(held_out) // LINK_VISITS + 1]
     links = [link for one, fit in sample if (link := weakest_link(fit, one.seen)) is not None]
     return (
-        round(float(np.clip(np.quantile(links, 0.02) - LINK_MARGIN, LEAST_ALIKE, MOST_ALIKE)), 3)
+        round(float(np.clip(np.quantile(links, 0.02, method="lower") - LINK_MARGIN, LEAST_ALIKE, MOST_ALIKE)), 3)
         if len(links) >= 10
         else LEAST_ALIKE
     )

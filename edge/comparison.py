@@ -15,7 +15,7 @@ from edge.backends.base import Arrays, Backend, BackendError, self_check
 from edge.vision.crops import resized
 from wildsign.errors import first_line
 from wildsign.images import Pixels
-from wildsign.model import Graph, similarity
+from wildsign.model import Graph, blank_inputs, similarity
 
 NIGHT = 0.3  # of the day's brightness
 
@@ -59,11 +59,11 @@ def _on_cpu(graph: Graph, pictures: Pixels) -> tuple[Arrays, float]:
 
 def _results(backend: Backend, pictures: Pixels) -> tuple[Arrays, float]:
     """Each output with a row for each picture, and the median seconds of one pass."""
-    head = {name: np.zeros(shape, np.float32) for name, shape in backend.inputs.items() if name != "image"}
-    outputs, seconds = [], []
+    blank, outputs, seconds = blank_inputs(backend.inputs), [], []
     for picture in pictures:
         began = time.perf_counter()
-        outputs.append(backend.run({"image": picture[None], **head}))
+        outputs.append(backend.run({"image": picture[None], **blank}))
+        outputs[-1].pop("memory", None)
         seconds.append(time.perf_counter() - began)
     return {name: np.concatenate([one[name] for one in outputs]) for name in outputs[0]}, statistics.median(seconds)
 

@@ -10,8 +10,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from edge import board
 from edge.backends import is_jetson
 from edge.clock import Clock
@@ -27,6 +25,7 @@ from wildsign.images import DamagedPhotoError, Pixels, to_jpeg
 from wildsign.link import CONNECT_SECONDS, Link
 from wildsign.listings import read_unlabelled
 from wildsign.messages import PLAUSIBLE_SINCE, Acks, Alert, decode, topic
+from wildsign.model import blank_inputs
 from wildsign.storage import write_atomically
 
 LEAST_FREE_MEGABYTES = 200
@@ -136,10 +135,9 @@ def speeds_of(recogniser: Recogniser) -> str:
     """Each network's back end, and its median time for one pass."""
     speeds = []
     for graph, network in zip(recogniser.model.graphs, recogniser.networks, strict=True):
-        zeros = {name: np.zeros(shape, np.float32) for name, shape in network.inputs.items()}
-        times = []
+        blank, times = blank_inputs(network.inputs), []
         for sample in [*graph.samples] * 3:
-            network.run({**zeros, "image": sample[None]})
+            network.run({**blank, "image": sample[None]})
             times.append(1000 * (network.latency or 0))
         speeds.append(f"the {graph.role} on {network.name} takes {statistics.median(times):.1f} ms")
     return ", ".join(speeds)

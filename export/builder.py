@@ -51,6 +51,11 @@ def build_engine(trt: Any, onnx: Path, engine: Path, timing_cache: Path, weak_fp
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
     if weak_fp16:
         config.set_flag(trt.BuilderFlag.FP16)
+    shapes = {given.name: given.shape for given in map(network.get_input, range(network.num_inputs))}
+    if "context" in shapes:  # the detector computes any number of its patches
+        profile, whole = builder.create_optimization_profile(), (shapes["context"][-2],)
+        profile.set_shape("patches", (1,), whole, whole)
+        require(config.add_optimization_profile(profile) >= 0, "set the number of patches")
     timings = None
     for stored in (read_sealed(timing_cache) or b"", b""):  # a cache from another device is refused
         timings = config.create_timing_cache(stored)

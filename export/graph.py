@@ -96,10 +96,16 @@ def export_encoder(
 
 
 def trace(
-    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], file: Path | BinaryIO, opset: int = OPSET
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    outputs: list[str],
+    file: Path | BinaryIO,
+    opset: int = OPSET,
+    varying: dict[str, int] | None = None,
 ) -> None:
+    """`varying` gives the axis of each input and output whose length is the number of patches."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tracer's, about shapes, which are meant to be static
+        warnings.simplefilter("ignore")  # the tracer's, about shapes that are meant to be static
         torch.onnx.export(
             module,
             tuple(inputs.values()),
@@ -107,6 +113,7 @@ def trace(
             input_names=list(inputs),
             output_names=outputs,
             opset_version=opset,
+            dynamic_axes={name: {axis: "patches"} for name, axis in (varying or {}).items()},
             dynamo=False,
         )
 
@@ -116,11 +123,12 @@ def write_checked(
     path: Path,
     samples: Pixels,
     outputs: list[str],
-    last_layer: dict[str, Tensor] | None = None,
+    other_inputs: dict[str, Tensor] | None = None,
     metadata: dict[str, str] | None = None,
+    varying: dict[str, int] | None = None,
 ) -> None:
     """Write the graph only if it gives what PyTorch gives for the samples."""
-    feeds = [{"image": torch.tensor(sample[None]), **(last_layer or {})} for sample in samples]
+    feeds = [{"image": torch.tensor(sample[None]), **(other_inputs or {})} for sample in samples]
     with torch.no_grad():
         expected = [graph(*feed.values()) for feed in feeds]
     for module in graph.modules():
@@ -128,10 +136,12 @@ def write_checked(
             vars(module)["fused_attn"] = False  # TensorRT 10 miscomputes attention traced from the fused call
 
     with staged(path) as scratch:
-        trace(graph, feeds[0], outputs, scratch)
+        trace(graph, feeds[0], outputs, scratch, varying=varying)
         model = onnx.load(scratch, "protobuf")
         for output, example in zip(model.graph.output, expected[0], strict=True):
-            output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, example.shape))
+            axis = (varying or {}).get(output.name)
+            shape = ["patches" if index == axis else length for index, length in enumerate(example.shape)]
+            output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, output.type.tensor_type.elem_type, shape))
         onnx.helper.set_model_props(model, metadata or {})
         onnx.save(model, scratch, "protobuf")
 
@@ -139,5 +149,5 @@ def write_checked(
         for feed, wanted in zip(feeds, expected, strict=True):
             results = session.run(None, {name: tensor.numpy() for name, tensor in feed.items()})
             for got, tensor in zip(results, wanted, strict=True):
-                if not similarity(got.ravel(), tensor.numpy().ravel()) >= PYTORCH_PARITY:
+                if not similarity(got.ravel().astype(np.float32), tensor.float().numpy().ravel()) >= PYTORCH_PARITY:
                     raise WildsignError("The exported model disagrees with PyTorch: try another.")

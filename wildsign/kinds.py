@@ -9,55 +9,65 @@ from wildsign.model import Features
 from wildsign.species import SpeciesSet
 
 Rows = list[int]
+Kind = tuple[Rows, Appearance]  # its crops, and their mean
 
-# Chosen within training visits.
+# Chosen within training visits. A doubt is added to a cosine each time that the fainter side shows half as much.
 CUT_OFF_WEIGHT = 0.25  # a crop that is cut off may show any part of an animal
-DOUBT = 0.1  # added to the cosine between two groups of crops, if one of them shows next to nothing
-GLIMPSE = 0.2  # less than this makes no kind of its own
+DOUBT = 0.1
+KNOWN_DOUBT, KNOWN_LEAD = 0.04, 0.05  # two species that are both known may be this much more alike
 
 
-def differ(species: SpeciesSet, first: Features, second: Features) -> bool:
-    return bool(species.directions(first) @ species.directions(second) < species.rules.alike)
+def differ(species: SpeciesSet, first: Appearance, second: Appearance) -> bool:
+    means = np.stack([first.features, second.features])
+    shown = np.array([1 if one.clarity is None else one.clarity for one in (first, second)])
+    return bool(_likeness(species, means, shown, KNOWN_DOUBT)[0, 1] < species.rules.alike)
 
 
-def tell_apart(species: SpeciesSet, seen: Appearance) -> list[tuple[Rows, Appearance]]:
-    """The crops of each kind of animal, and their mean. The one that shows most is first."""
+def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> list[Kind]:
+    """Each kind of animal, the one that shows most first.
+
+    An odd view of an animal scores as low as a stranger, so an unknown must differ more than a known species.
+    """
     crops = seen.crops
-    if crops is None:
-        return [([0], seen)]
-    groups = _merged(species, crops, species.rules.alike)[0] if seen.clarity else []
-    if len(groups) < 2:
-        return [(list(range(len(crops.weights))), seen)]
-    groups.sort(key=lambda rows: -crops.weights[rows].sum())
-    return [(sorted(rows), Appearance.of(crops.rows(rows))) for rows in groups]
+    if crops is None or not seen.clarity:
+        return [(list(range(len(crops.weights) if crops else 1)), seen)]
+
+    def kinds_among(rows: Rows, least: float, doubt: float) -> list[Kind]:
+        groups = (sorted(rows[row] for row in group) for group in _merged(species, crops.rows(rows), least, doubt)[0])
+        return [(group, Appearance.of(crops.rows(group))) for group in groups]
+
+    kinds, alike = [], species.rules.alike
+    for kind in kinds_among(list(range(len(crops.weights))), alike, DOUBT):
+        finer = kinds_among(kind[0], alike + KNOWN_LEAD, KNOWN_DOUBT)
+        names = [species.judge(part, threshold).species for _, part in finer] if len(finer) > 1 else []
+        kinds += finer if all(names) and len(set(names)) > 1 else [kind]
+    return sorted(kinds, key=lambda kind: -crops.weights[kind[0]].sum())
 
 
 def weakest_link(species: SpeciesSet, seen: Appearance) -> float | None:
     """How alike the two least alike parts of a visit are. None if it has only one."""
-    return min(_merged(species, seen.crops, -math.inf)[1], default=None) if seen.crops and seen.clarity else None
+    return min(_merged(species, seen.crops, -math.inf, DOUBT)[1], default=None) if seen.crops and seen.clarity else None
 
 
-def evidence_in(crops: Crops) -> Features:
-    return np.where(crops.cut_off, CUT_OFF_WEIGHT * crops.weights, crops.weights)
+def _likeness(species: SpeciesSet, means: Features, shown: Features, doubt: float) -> Features:
+    """Of each pair. The less either shows, the more they must differ to be two kinds."""
+    directions, doubts = species.directions(means), -doubt * np.log2(shown.clip(1e-3, 1))
+    likeness: Features = directions @ directions.T + np.maximum.outer(doubts, doubts)
+    return likeness
 
 
-def _merged(species: SpeciesSet, crops: Crops, least: float) -> tuple[list[Rows], list[float]]:
+def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: float) -> tuple[list[Rows], list[float]]:
     """Join the two most alike groups, again and again. Returns what is left, and the likeness of each join."""
     groups, links = [[row] for row in range(len(crops.weights))], []
-    evidence = evidence_in(crops)
+    means, shown = crops.features.copy(), np.where(crops.cut_off, CUT_OFF_WEIGHT, 1) * crops.weights
     while len(groups) > 1:
-        means = species.directions(np.stack([Appearance.of(crops.rows(rows)).features for rows in groups]))
-        shown = np.array([evidence[rows].sum() for rows in groups])
-        doubt = DOUBT * np.maximum(1 - shown, 0)
-        likeness = means @ means.T + np.maximum.outer(doubt, doubt)
+        likeness = _likeness(species, means, shown, doubt)
         np.fill_diagonal(likeness, -math.inf)
-        first, second = divmod(int(likeness.argmax()), len(groups))
-        if likeness[first, second] >= least:
-            links.append(float(likeness[first, second]))
-        elif shown.min() < GLIMPSE:
-            first, second = int(shown.argmin()), int(likeness[shown.argmin()].argmax())
-        else:
+        first, second = sorted(divmod(int(likeness.argmax()), len(groups)))
+        if likeness[first, second] < least:
             break
-        first, second = sorted((first, second))
+        links.append(float(likeness[first, second]))
         groups[first] += groups.pop(second)
+        means[first], shown[first] = Appearance.of(crops.rows(groups[first])).features, shown[first] + shown[second]
+        means, shown = np.delete(means, second, 0), np.delete(shown, second)
     return groups, links

@@ -1,9 +1,11 @@
 """The part of a bundle that rarely changes: the graphs, the pipeline's settings and the whitening."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +48,19 @@ class Whitening:
     def __call__(self, features: Features) -> Features:
         removed: Features = (features @ self.directions.T * self.shrinkage) @ self.directions
         return features - removed
+
+
+def blank_inputs(shapes: Mapping[str, Sequence[Any]]) -> dict[str, NDArray[Any]]:
+    """What a graph with these inputs takes beside an image, for a plain pass over all of it."""
+    if context := shapes.get("context"):
+        return {"patches": np.arange(context[-2], dtype=np.int32), "context": _no_context(tuple(context))}
+    return {name: np.zeros(shape, np.float32) for name, shape in shapes.items() if name != "image"}
+
+
+@cache
+def _no_context(shape: tuple[int, ...]) -> NDArray[np.float16]:
+    """One array for all passes, so that it takes no memory and is not sent to a GPU again."""
+    return np.zeros(shape, np.float16)
 
 
 def graph_files(role: str) -> list[str]:

@@ -54,6 +54,13 @@ class Box(NamedTuple):
         shared = self._shared(other)
         return shared / max(self.area + other.area - shared, 1e-9)
 
+    def scaled(self, factor: float) -> "Box":
+        """About its centre."""
+        margin = (factor - 1) / 2
+        return Box(
+            self.x - margin * self.width, self.y - margin * self.height, factor * self.width, factor * self.height
+        )
+
     def placed_in(self, region: "Box") -> "Box":
         """From shares of `region` to shares of the frame."""
         x, y = region.x + self.x * region.width, region.y + self.y * region.height

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wildsign.errors import WildsignError
-from wildsign.model import Graph, similarity
+from wildsign.model import Graph, blank_inputs, similarity
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -14,6 +14,7 @@ Arrays = dict[str, NDArray[Any]]
 LEAST_SIMILARITY = {"fp32": 0.999, "fp16": 0.995, "weak-fp16": 0.995, "int8": 0.93}
 # The most that a side or a score of a detector's best box may differ from it.
 MOST_DIFFERENCE = {"fp32": 0.01, "fp16": 0.05, "weak-fp16": 0.05, "int8": 0.1}
+CHECKED_PATCHES = 8
 
 
 class BackendError(WildsignError):
@@ -23,7 +24,7 @@ class BackendError(WildsignError):
 class Backend(Protocol):
     name: str
     workers: int  # how many threads it takes to keep it busy
-    inputs: dict[str, tuple[int, ...]]  # their shapes
+    inputs: dict[str, tuple[int, ...]]  # their shapes; the length of `patches` varies
 
     def run(self, inputs: Arrays) -> Arrays:
         """Any thread may call it. An array that is given again must not have been changed."""
@@ -33,21 +34,25 @@ class Backend(Protocol):
 
 def self_check(backend: Backend, graph: Graph, precision: str) -> None:
     """Wrong engines build without complaint, so each must reproduce the bundle's samples."""
-    random = np.random.default_rng(0)
-    head = {
-        name: random.standard_normal(shape, np.float32) for name, shape in backend.inputs.items() if name != "image"
-    }
+    inputs, random = blank_inputs(backend.inputs), np.random.default_rng(0)
+    if "weights" in inputs:
+        inputs = {name: random.standard_normal(blank.shape, np.float32) for name, blank in inputs.items()}
     for index, sample in enumerate(graph.samples):
-        got = {name: rows[0] for name, rows in backend.run({"image": sample[None], **head}).items()}
+        passes = [backend.run({"image": sample[None], **inputs})]
         expected = {name: rows[index] for name, rows in graph.expected.items()}
-        if head:
-            expected["logits"] = got["features"] @ head["weights"] + head["bias"]
-        if not all(np.isfinite(values).all() for values in got.values()):
-            problem: str | None = "NaN or infinity"
-        else:
-            problem = (_wrong_boxes if "boxes" in got else _wrong_vectors)(got, expected, precision)
-        if problem:
-            raise BackendError(f"{backend.name} gave {problem} in the {graph.role}'s self-check.")
+        if "weights" in inputs:
+            expected["logits"] = passes[0]["features"][0] @ inputs["weights"] + inputs["bias"]
+        if "context" in inputs:  # with the rest as their context, a few patches must give what they gave before
+            patches = np.argsort(-expected["scores"].max(1))[:CHECKED_PATCHES].astype(np.int32)
+            passes.append(backend.run({"image": sample[None], "patches": patches, "context": passes[0]["memory"]}))
+        for outputs in passes:
+            got = {name: outputs[name][0] for name in expected}
+            if not all(np.isfinite(values).all() for values in got.values()):
+                problem: str | None = "NaN or infinity"
+            else:
+                problem = (_wrong_boxes if "boxes" in got else _wrong_vectors)(got, expected, precision)
+            if problem:
+                raise BackendError(f"{backend.name} gave {problem} in the {graph.role}'s self-check.")
 
 
 def _wrong_vectors(got: Arrays, expected: Arrays, precision: str) -> str | None:

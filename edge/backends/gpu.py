@@ -1,6 +1,7 @@
 """TensorRT through pycuda."""
 
 import importlib
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -70,28 +71,42 @@ class Execution:
         self._uploaded: Arrays = {}
         self._host: dict[str, Any] = {}
         self._device: dict[str, Any] = {}
-        types = {trt.DataType.UINT8: np.uint8, trt.DataType.FLOAT: np.float32, trt.DataType.HALF: np.float16}
-        for index in range(self._engine.num_io_tensors):
-            name = self._engine.get_tensor_name(index)
-            shape = tuple(self._engine.get_tensor_shape(name))
+        kinds = trt.DataType
+        types = {kinds.UINT8: np.uint8, kinds.INT32: np.int32, kinds.FLOAT: np.float32, kinds.HALF: np.float16}
+        names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
+        if "patches" in names:  # buffers are sized for all of them
+            self._set_patches(self._engine.get_tensor_shape("context")[-2])
+        for name in names:
+            shape = tuple(self._context.get_tensor_shape(name))
             if self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT:
                 self.inputs[name] = shape
-            self._host[name] = cuda.pagelocked_empty(shape, types[self._engine.get_tensor_dtype(name)])
+            self._host[name] = cuda.pagelocked_empty(math.prod(shape), types[self._engine.get_tensor_dtype(name)])
             self._device[name] = cuda.mem_alloc(self._host[name].nbytes)
             require(self._context.set_tensor_address(name, int(self._device[name])), f"bind {name}")
 
     def run(self, inputs: Arrays) -> Arrays:
+        if "patches" in inputs:
+            self._set_patches(len(inputs["patches"]))
         for name, values in inputs.items():
-            if values is not self._uploaded.get(name):  # the head stays on the device until it is replaced
-                self._host[name][...] = values
-                self._cuda.memcpy_htod_async(self._device[name], self._host[name], self._stream)
+            if values is not self._uploaded.get(name):  # a head or a context stays on the device until it is replaced
+                pinned = self._pinned(name)
+                pinned[...] = values
+                self._cuda.memcpy_htod_async(self._device[name], pinned, self._stream)
         self._uploaded = inputs
         require(self._context.execute_async_v3(self._stream.handle), "run the engine")
-        outputs = [name for name in self._host if name not in self.inputs]
-        for name in outputs:
-            self._cuda.memcpy_dtoh_async(self._host[name], self._device[name], self._stream)
+        outputs = {name: self._pinned(name) for name in self._host if name not in self.inputs}
+        for name, pinned in outputs.items():
+            self._cuda.memcpy_dtoh_async(pinned, self._device[name], self._stream)
         self._stream.synchronize()
-        return {name: self._host[name].astype(np.float32) for name in outputs}
+        return {name: pinned.copy() for name, pinned in outputs.items()}
+
+    def _set_patches(self, count: int) -> None:
+        require(self._context.set_input_shape("patches", (count,)), f"take {count} patches")
+
+    def _pinned(self, name: str) -> Any:
+        """As much of its buffer as this pass uses."""
+        shape = tuple(self._context.get_tensor_shape(name))
+        return self._host[name][: math.prod(shape)].reshape(shape)
 
     def free(self) -> None:
         """In this order, and before the CUDA context is popped."""

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from edge.backends.base import Backend
+from edge.backends.base import Arrays, Backend
 from edge.vision.crops import resized
 from wildsign.images import Pixels
+from wildsign.model import blank_inputs
 from wildsign.photos import Box
 from wildsign.pipeline import KINDS, DetectorSettings, Kind
 
@@ -31,13 +32,18 @@ class Candidate(NamedTuple):
         return self.scores[self.kind]
 
 
-def detect(backend: Backend, settings: DetectorSettings, pixels: Pixels) -> list[Candidate]:
-    """The surest first."""
+def detect(backend: Backend, settings: DetectorSettings, pixels: Pixels) -> tuple[list[Candidate], Arrays]:
+    """A pass over the whole picture: what it shows, the surest first, and the graph's own outputs."""
     _, height, width, _ = backend.inputs["image"]
     image, placed = (
         _letterboxed(pixels, width, height) if settings.letterbox else (resized(pixels, width, height), None)
     )
-    outputs = backend.run({"image": image[None]})
+    outputs = backend.run({"image": image[None], **blank_inputs(backend.inputs)})
+    return candidates_in(outputs, settings, placed), outputs
+
+
+def candidates_in(outputs: Arrays, settings: DetectorSettings, placed: Box | None = None) -> list[Candidate]:
+    """The surest first. `placed` is where the picture lay in the graph's image, if it did not fill it."""
     centres, sides = np.hsplit(outputs["boxes"][0], 2)
     corners = np.stack([centres - sides / 2, centres + sides / 2], 1)
     if placed:

@@ -10,6 +10,7 @@ from edge.vision.detector import Candidate
 from edge.vision.episode import Episode, Frame
 from edge.vision.motion import Motion
 from edge.vision.recogniser import Recogniser
+from edge.vision.scanner import Scanner
 from wildsign.model import similarity
 from wildsign.photos import Box
 from wildsign.pipeline import DetectorSettings, Kind
@@ -33,6 +34,7 @@ class Detection:
     moved: bool
     rule: str  # why it is believed
     weight: float = 1.0  # its confidence on a scale that all detectors share, where 1 is sure
+    passage: int = 0  # the unbroken run of movement that its frame belongs to
 
     @property
     def counts(self) -> bool:
@@ -50,7 +52,7 @@ def find(recogniser: Recogniser, episode: Episode) -> Findings:
     motion = Motion(episode, recogniser.settings)
     frames = motion.pick()
     if limits := recogniser.settings.detector:
-        return _Search(recogniser, limits, motion, frames, episode.one_moment).run()
+        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, episode.one_moment).run()
     moved = any(motion.regions(frame) for frame in frames)
     shown = frames if moved or episode.one_moment else []
     return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], False)
@@ -80,13 +82,14 @@ def _times_a_subject(frame: Frame, sure: dict[Frame, list[Box]]) -> bool:
 @dataclass
 class _Search:
     recogniser: Recogniser
+    scanner: Scanner
     limits: DetectorSettings
     motion: Motion
     frames: list[Frame]
     one_moment: bool
 
     def run(self) -> Findings:
-        candidates = [(frame, one) for frame in self._examined() for one in self.recogniser.detect(frame)]
+        candidates = [(frame, one) for frame in self._examined() for one in self.scanner.detect(frame)]
         candidates.sort(key=lambda pair: -pair[1].confidence)
         hinted = any(
             self._may_be_a_person(one) and one.scores["person"] >= self.limits.somebody for _, one in candidates
@@ -96,17 +99,21 @@ class _Search:
         found += self._faint(found)
         found = self._reconciled(found) or self._still(candidates)
         nobody = "person" in self.limits.kinds and not hinted and all(one.kind == "animal" for one in found)
-        weighed = [replace(one, weight=min(one.confidence / self.limits.sure, 1)) for one in found]
+        sure, passages = self.limits.sure, self.motion.passages
+        weighed = [replace(one, weight=min(one.confidence / sure, 1), passage=passages[one.frame]) for one in found]
         return Findings(weighed, nobody)
 
     def _examined(self) -> list[Frame]:
-        """A few frames across the episode, and then each in which something moves that those do not explain."""
+        """A few frames across the episode, and then each with movement that its passage does not explain."""
         sure: dict[Frame, list[Box]] = {}
-        for frame in spread(self.frames):
-            examined, subjects = list(sure), [box for boxes in sure.values() for box in boxes]
+        # The most usual frame is first, since the detector computes only what differs from that.
+        for frame in dict.fromkeys([self.motion.most_usual(self.frames), *spread(self.frames)]):
+            examined, passages = list(sure), self.motion.passages
+            near = [one for one in sure if passages[one] == passages[frame] or not self.motion.regions(frame)]
+            subjects = [box for one in near for box in sure[one]]
             is_worth_it = len(sure) < self.recogniser.settings.first_frames or self.motion.shows_more(frame, subjects)
             if _times_a_subject(frame, sure) or (is_worth_it and not self.motion.repeats(frame, examined)):
-                sure[frame] = [one.box for one in self.recogniser.detect(frame) if one.confidence >= self.limits.sure]
+                sure[frame] = [one.box for one in self.scanner.detect(frame) if one.confidence >= self.limits.sure]
         return sorted(sure, key=lambda frame: frame.time)
 
     def _detected(self, candidates: list[tuple[Frame, Candidate]]) -> list[Detection]:
@@ -203,7 +210,7 @@ class _Search:
         return self.limits.disturbed if self.motion.is_disturbed(frame, subject) else self.limits.moving
 
     def _zoom(self, frame: Frame, box: Box) -> Candidate | None:
-        found = self.recogniser.zoom(frame, box)
+        found = self.scanner.zoom(frame, box)
         return next((one for one in found if one.box.overlap(box) > 0.5 and one.box.area < 3 * box.area), None)
 
     def _needed(self, kind: Kind, of_an_animal: float) -> float:

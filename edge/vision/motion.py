@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.vision.episode import Episode, Frame
 from edge.vision.light import is_glare, is_shadow
@@ -16,6 +17,8 @@ from wildsign.pipeline import PipelineSettings
 
 BACKGROUND_FRAMES = 64
 LARGER = 3.0  # a region also holds its subject's shadow, and a margin
+OTHER_EXPOSURE = 0.3  # in log brightness, as when a flash fails
+PAUSE_SECONDS = 5.0
 _JOIN = np.ones((7, 7), np.uint8)
 
 
@@ -36,6 +39,16 @@ def regions_of(local: Thumbnail, settings: PipelineSettings, ignored: Thumbnail 
     boxes = bounds[:, :4] / (WIDTH, HEIGHT, WIDTH, HEIGHT)
     strong = [patch for patch in np.argsort(-strengths) if strengths[patch] >= settings.least_strength]
     return [Region(Box(*boxes[patch].tolist()), float(strengths[patch])) for patch in strong]
+
+
+def changed_cells(thumbnail: Thumbnail, other: Thumbnail, side: int, settings: PipelineSettings) -> NDArray[np.bool_]:
+    """Which cells of a square grid differ at all, with a margin. In another light, all do."""
+    local = difference(thumbnail, other)
+    if level_of(local) > settings.least_difference or abs(level_of(thumbnail - other)) > OTHER_EXPOSURE:
+        return np.ones((side, side), bool)
+    solid = cv2.erode((local > _floor(local, settings)).view(np.uint8), np.ones((2, 2), np.uint8))
+    widened = cv2.dilate(solid, np.ones((6, 6), np.uint8)).astype(np.float32)
+    return np.asarray(cv2.resize(widened, (side, side), interpolation=cv2.INTER_AREA) > 0.1)
 
 
 def _floor(local: Thumbnail, settings: PipelineSettings) -> float:
@@ -149,6 +162,18 @@ class Motion:
         """The other frame in which this place is most as usual."""
         others = (other for other in self._sample if other is not frame)
         return min(others, key=lambda other: within(self._local(other), box).sum())
+
+    @cached_property
+    def passages(self) -> dict[Frame, int]:
+        """A number for each frame. A pause or a still frame ends a passage: what follows may be another animal."""
+        breaks = (
+            not self.regions(before) or after.time - before.time > PAUSE_SECONDS
+            for before, after in pairwise(self._frames)
+        )
+        return dict(zip(self._frames, accumulate(breaks, initial=0), strict=True))
+
+    def most_usual(self, frames: Sequence[Frame]) -> Frame:
+        return min(frames, key=lambda frame: self._local(frame).sum())
 
     def pick(self) -> list[Frame]:
         """The frames to examine: the first, the last, and the liveliest of each equal run between."""

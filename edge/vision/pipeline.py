@@ -118,7 +118,7 @@ class Pipeline:
             if not (got_up or parked or first.frame.time - stay.seen_at <= self._gap):
                 return False
             before, now = stay.visit.seen, track.seen
-            return before is None or now is None or not differ(self._recogniser.species, before.features, now.features)
+            return before is None or now is None or not differ(self._recogniser.species, before, now)
 
         candidates = [stay for stay in stays if carries_on(stay)]
         return max(candidates, key=lambda stay: stay.visit.verdict.species == track.verdict.species, default=None)

@@ -8,16 +8,13 @@ import numpy as np
 
 from edge.backends import BackendName, open_backend
 from edge.backends.base import Arrays, Backend, BackendError
-from edge.vision.crops import SCENE, WHOLE, crop, cut, raise_contrast, square_around
-from edge.vision.detector import Candidate, detect
+from edge.vision.crops import SCENE, WHOLE, crop, raise_contrast, square_around
 from edge.vision.episode import Frame
 from wildsign.images import Pixels
 from wildsign.labels import NOT_SPECIES
 from wildsign.model import HEAD_CAPACITY, Features, Graph, Model
 from wildsign.photos import Box
 from wildsign.species import SpeciesSet
-
-ZOOM_MARGIN = 2.0  # the detector needs surroundings to tell an animal from a texture
 
 
 class Embedding(NamedTuple):
@@ -39,7 +36,7 @@ class _Watched:
         outputs = self._backend.run(inputs)
         self.latency = time.perf_counter() - began
         self.passes += 1
-        if not all(np.isfinite(values).all() for values in outputs.values()):
+        if not all(np.isfinite(values).all() for name, values in outputs.items() if name != "memory"):
             raise BackendError(f"{self.name} gave NaN or infinity: run `wildsign doctor`.")
         return outputs
 
@@ -77,30 +74,6 @@ class Recogniser:
         self.species = species
         if not self.model.classes:
             self._head, self._columns = _padded(species.head), list(range(len(species.head)))
-
-    def detect(self, frame: Frame) -> list[Candidate]:
-        if "detections" not in frame.results:
-            frame.results["detections"] = self._detect(frame.pixels(self._detector_side))
-        found: list[Candidate] = frame.results["detections"]
-        return found
-
-    def zoom(self, frame: Frame, box: Box) -> list[Candidate]:
-        """The detector again, on this place alone, where a small animal is large."""
-        if ("zoom", box) not in frame.results:
-            region = square_around(box, frame.pixels(), ZOOM_MARGIN, self.settings.least_side)
-            pixels = raise_contrast(cut(frame.pixels(int(self._detector_side / region.height)), region))
-            frame.results["zoom", box] = [one._replace(box=one.box.placed_in(region)) for one in self._detect(pixels)]
-        found: list[Candidate] = frame.results["zoom", box]
-        return found
-
-    @property
-    def _detector_side(self) -> int:
-        assert self.detector
-        return self.detector.inputs["image"][1] * 3 // 4  # the short side of a 4:3 frame that is as wide as its input
-
-    def _detect(self, pixels: Pixels) -> list[Candidate]:
-        assert self.detector and self.settings.detector
-        return detect(self.detector, self.settings.detector, pixels)
 
     def crop(self, frame: Frame, box: Box | None) -> Pixels:
         """What the encoder is shown of this box, or of the whole frame."""

@@ -18,6 +18,7 @@ from wildsign.species import Verdict
 
 INSIDE = Box(0.01, 0.05, 0.98, 0.88)  # a box that reaches out of this is cut off by the frame or its banners
 FILLS_THE_FRAME = 0.75
+TOUCHING = 1.3  # a box this much larger holds what touches it
 COUNTED_SHARE = 0.3  # of a frame's best confidence; a fainter box beside it is a tail or a shadow
 
 
@@ -70,20 +71,22 @@ def _animals(recogniser: Recogniser, animals: list[Detection]) -> list[Track]:
 
 
 def choose_crops(recogniser: Recogniser, animals: list[Detection]) -> list[Detection]:
-    """The surest, and then each time the one that is likeliest to be another animal."""
+    """The surest, and then each time the one that is likeliest to be another animal, while any may be."""
     settings = recogniser.settings
+    animals = [one for one in animals if not any(_is_part_of(one, other) for other in animals)]
     if not settings.crops:  # then each frame is shown once
         animals = list({one.frame: one for one in sorted(animals, key=lambda one: one.weight)}.values())
-    weights = np.array([one.weight for one in animals])
-    chosen = [max(animals, key=lambda one: one.confidence)]
-    while len(chosen) < min(settings.max_crops, len(animals)):
-        novelty = weights * _distances(animals, chosen).min(1)
-        chosen.append(
-            max(
-                (pair for pair in zip(novelty, animals, strict=True) if pair[1] not in chosen), key=lambda pair: pair[0]
-            )[1]
-        )
-    return chosen
+    weights, passages = np.array([(one.weight, one.passage) for one in animals]).T
+    rows = [int(np.argmax([one.confidence for one in animals]))]
+    while len(rows) < min(settings.max_crops, len(animals)):
+        novelty = weights * _distances(animals, [animals[row] for row in rows]).min(1)
+        novelty[rows] = -1
+        if len(rows) >= settings.first_crops:
+            novelty[(novelty < settings.least_novelty) & np.isin(passages, passages[rows])] = -1
+        if novelty.max() < 0:
+            break
+        rows.append(int(novelty.argmax()))
+    return [animals[row] for row in rows]
 
 
 def appearance_of(recogniser: Recogniser, chosen: list[Detection]) -> Appearance:
@@ -97,6 +100,12 @@ def appearance_of(recogniser: Recogniser, chosen: list[Detection]) -> Appearance
         is_infrared(chosen[0].frame.pixels()),
     )
     return Appearance.of(crops)
+
+
+def _is_part_of(detection: Detection, other: Detection) -> bool:
+    """Whether it is a leg, a head or a shadow: it touches a much surer box, and is too faint to be counted."""
+    is_fainter = not detection.counts and detection.confidence < other.confidence / 2
+    return detection.frame is other.frame and is_fainter and detection.box.overlap(other.box.scaled(TOUCHING)) > 0
 
 
 def _is_cut_off(detection: Detection, others: list[Detection]) -> bool:

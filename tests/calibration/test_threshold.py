@@ -154,15 +154,16 @@ def test_a_species_that_varies_more_is_allowed_for():
         ("aab", {}, [[0, 1], [2]]),
         ("adda", {"weights": [0.5, 1, 1, 0.5]}, [[1, 2], [0, 3]]),
         ("aaa", {}, [[0, 1, 2]]),
-        ("aad", {"weights": [1, 1, 0.1]}, [[0, 1, 2]]),
-        ("aad", {"cut_off": [False, False, True], "weights": [1, 1, 0.5]}, [[0, 1, 2]]),
+        ("aab", {"weights": [1, 1, 0.03]}, [[0, 1], [2]]),
+        ("aad", {"weights": [1, 1, 0.03]}, [[0, 1, 2]]),
+        ("aad", {"cut_off": [False, False, True], "weights": [1, 1, 0.05]}, [[0, 1, 2]]),
         ("aadd", {"cut_off": True}, [[0, 1], [2, 3]]),
         ("aadd", {"weights": [1, 1, 0.15, 0.15]}, [[0, 1], [2, 3]]),
         ("aadd", {"cut_off": [False, False, True, True]}, [[0, 1], [2, 3]]),
     ],
 )
-def test_more_than_a_glimpse_tells_two_kinds_apart(labels, options, kinds):
-    species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species
+def test_a_known_species_is_told_apart_on_a_glimpse_and_an_unknown_on_more(labels, options, kinds):
+    species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species.with_rules(alike=0.2)
     assert [rows for rows, _ in tell_apart(species, seen_in([CENTRES[label] for label in labels], **options))] == kinds
 
 

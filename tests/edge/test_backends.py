@@ -105,6 +105,10 @@ def test_each_silent_failure_is_named(board, version, faults, cause):
     assert cause in board(version=version, faults=faults, fails=True)
 
 
+def test_an_engine_that_is_wrong_only_on_part_of_a_frame_is_refused(board):
+    assert "wrong boxes" in board(faults="context", fails=True)
+
+
 def test_both_back_ends_give_the_same_verdicts(board, bundle_path, training, tmp_path):
     few = tmp_path / "few"
     few.mkdir()

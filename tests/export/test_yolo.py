@@ -54,7 +54,7 @@ def export(module, path, names=NAMES):
 def test_a_box_comes_out_where_it_lies_in_a_wide_frame(bundle, tmp_path, family):
     model = prepare_model(bundle.model.name, export(Planted(family), tmp_path / "mine.onnx"))
     backend, faults = open_backend(model.detector, "cpu")
-    (found,) = detect(backend, model.settings.detector, np.full((300, 600, 3), 255, np.uint8))
+    (found,), _ = detect(backend, model.settings.detector, np.full((300, 600, 3), 255, np.uint8))
     assert (found.kind, faults) == ("person", [])
     assert (found.confidence, *found.box) == pytest.approx((0.8, 0.5, 0, 0.25, 1), abs=0.01)
 

@@ -22,7 +22,8 @@ NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", {"
 BuilderFlag = enum.IntEnum("BuilderFlag", ["FP16", "DEBUG"] if _TEN else ["DEBUG"])
 MemoryPoolType = enum.IntEnum("MemoryPoolType", ["WORKSPACE"])
 TensorIOMode = enum.IntEnum("TensorIOMode", ["INPUT", "OUTPUT"])
-DataType = enum.IntEnum("DataType", ["FLOAT", "HALF", "UINT8"])
+DataType = enum.IntEnum("DataType", ["FLOAT", "HALF", "UINT8", "INT32"])
+_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(uint8)": "u1", "tensor(int32)": "i4"}
 
 
 class Logger:
@@ -32,9 +33,26 @@ class Logger:
         pass
 
 
+class ITensor:
+    def __init__(self, given):
+        self.name, self.shape = given.name, [length if isinstance(length, int) else -1 for length in given.shape]
+
+
+class IOptimizationProfile:
+    def set_shape(self, name, least, usual, most):
+        self._patches = least[0], most[0]
+
+
 class INetworkDefinition:
     def __init__(self, flags):
         self._strong = bool(flags & 1 << NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+
+    @property
+    def num_inputs(self):
+        return len(self._inputs)
+
+    def get_input(self, index):
+        return self._inputs[index]
 
 
 class ITimingCache:
@@ -43,7 +61,11 @@ class ITimingCache:
 
 
 class IBuilderConfig:
-    _workspace, _weak_fp16 = None, False
+    _workspace, _weak_fp16, _patches = None, False, (0, 0)
+
+    def add_optimization_profile(self, profile):
+        self._patches = profile._patches
+        return 0
 
     def set_memory_pool_limit(self, pool, size):
         self._workspace = size
@@ -66,6 +88,9 @@ class OnnxParser:
 
     def parse_from_file(self, path):
         self._network._graph = Path(path)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._network._inputs = [*map(ITensor, onnxruntime.InferenceSession(path, options).get_inputs())]
         return not ("strong-fp16" in _FAULTS and self._network._graph.stem.endswith("fp16"))
 
     def get_error(self, index):
@@ -78,6 +103,9 @@ class Builder:
 
     def create_network(self, flags):
         return INetworkDefinition(flags)
+
+    def create_optimization_profile(self):
+        return IOptimizationProfile()
 
     def create_builder_config(self):
         return IBuilderConfig()
@@ -92,12 +120,21 @@ class Builder:
             time.sleep(100)
         if "build" in _FAULTS:
             print("[TRT] [E] no tactic fits", flush=True)
-        return None if "build" in _FAULTS else f"{__version__} {network._graph}".encode()
+        least, most = config._patches
+        return None if "build" in _FAULTS else f"{__version__} {least} {most} {network._graph}".encode()
 
 
 class IExecutionContext:
     def __init__(self, engine):
         self._engine, self._addresses = engine, {}
+        self._patches = -1
+
+    def set_input_shape(self, name, shape):
+        (self._patches,) = shape
+        return self._engine._least <= self._patches <= self._engine._most
+
+    def get_tensor_shape(self, name):
+        return [self._patches if length < 0 else length for length in self._engine.get_tensor_shape(name)]
 
     def set_tensor_address(self, name, address):
         self._addresses[name] = address
@@ -109,23 +146,26 @@ class IExecutionContext:
     def _run(self):
         session, memory = self._engine._session, {name: driver._MEMORY[at] for name, at in self._addresses.items()}
         feed = {
-            given.name: memory[given.name].view(np.uint8 if given.name == "image" else np.float32).reshape(given.shape)
+            given.name: np.ndarray(self.get_tensor_shape(given.name), _TYPES[given.type], memory[given.name])
             for given in session.get_inputs()
         }
+        if "context" in _FAULTS and "context" in feed:
+            feed["context"] = np.zeros_like(feed["context"])
         names = [output.name for output in session.get_outputs()]
         for name, values in zip(names, session.run(names, feed), strict=True):
             if f"{self._engine._precision}-nan" in _FAULTS:
-                values = values * np.float32(np.nan)
+                values = np.full_like(values, np.nan)
             if f"dark-{name}" in _FAULTS and feed["image"].mean() < 60:  # the self-check has no dark picture
                 values = np.roll(values, 1, -1)
-            memory[name][:] = values.view(np.uint8).ravel()
+            memory[name][: values.nbytes] = values.view(np.uint8).ravel()
 
     def __del__(self):
         driver._require_context()
 
 
 class ICudaEngine:
-    def __init__(self, graph):
+    def __init__(self, graph, least, most):
+        self._least, self._most = least, most
         self._precision, self._session = Path(graph).stem[-4:], onnxruntime.InferenceSession(graph)
         self._tensors = {one.name: one for one in (*self._session.get_inputs(), *self._session.get_outputs())}
 
@@ -137,13 +177,13 @@ class ICudaEngine:
         return list(self._tensors)[index]
 
     def get_tensor_shape(self, name):
-        return self._tensors[name].shape
+        return ITensor(self._tensors[name]).shape
 
     def get_tensor_mode(self, name):
         return TensorIOMode.INPUT if name in [one.name for one in self._session.get_inputs()] else TensorIOMode.OUTPUT
 
     def get_tensor_dtype(self, name):
-        return {"tensor(uint8)": DataType.UINT8, "tensor(float)": DataType.FLOAT}[self._tensors[name].type]
+        return dict(zip(_TYPES, DataType, strict=True))[self._tensors[name].type]
 
     def create_execution_context(self):
         return IExecutionContext(self)
@@ -154,5 +194,5 @@ class Runtime:
         driver._require_context()
 
     def deserialize_cuda_engine(self, plan):
-        version, graph = plan.decode().split(" ", 1)
-        return ICudaEngine(graph) if version == __version__ else None
+        version, least, most, graph = plan.decode().split(" ", 3)
+        return ICudaEngine(graph, int(least), int(most)) if version == __version__ else None

@@ -79,9 +79,9 @@ def mem_alloc(size):
 
 def memcpy_htod_async(device, host, stream):
     assert host.ctypes.data in _PINNED
-    _enqueue(stream.handle, lambda: np.copyto(_MEMORY[device], host.view(np.uint8).ravel()))
+    _enqueue(stream.handle, lambda: np.copyto(_MEMORY[device][: host.nbytes], host.view(np.uint8).ravel()))
 
 
 def memcpy_dtoh_async(host, device, stream):
     assert host.ctypes.data in _PINNED
-    _enqueue(stream.handle, lambda: np.copyto(host.view(np.uint8).ravel(), _MEMORY[device]))
+    _enqueue(stream.handle, lambda: np.copyto(host.view(np.uint8).ravel(), _MEMORY[device][: host.nbytes]))
