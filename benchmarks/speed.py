@@ -7,6 +7,7 @@ as classifiers: the detector on every photo, and the encoder once for each photo
 """
 
 import argparse
+import compileall
 import itertools
 import os
 import subprocess
@@ -28,7 +29,7 @@ from edge.vision.finding import Detection
 from edge.vision.recogniser import Recogniser
 from edge.vision.tracks import tracks_of
 from tests.support.films import Film
-from tests.support.processes import WILDSIGN, Mosquitto, Processes
+from tests.support.processes import ROOT, WILDSIGN, Mosquitto, Processes
 from wildsign.bundle import load_bundle
 from wildsign.images import read_image
 from wildsign.listings import read_labelled, read_unlabelled
@@ -159,6 +160,8 @@ def own(bundle, data, _, scratch):
         f"and {1000 * np.median(rest):.2f} ms from a box to its verdict"
     )
 
+    for package in ("wildsign", "export", "edge", "calibration", "station"):
+        compileall.compile_dir(ROOT / package, quiet=1)  # as an install does
     (scratch / "card" / "DCIM").mkdir(parents=True)
     with Processes(scratch) as processes:
         broker = Mosquitto(processes).start()

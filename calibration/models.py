@@ -4,7 +4,8 @@ import hashlib
 import json
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -91,13 +92,8 @@ def prepare_site_list(names: list[str]) -> SiteList:
     folder = cache_folder("models") / hashlib.sha256(f"{EXPORT_VERSION} {NAMER}".encode()).hexdigest()[:16]
     graph, embedded = folder / "int8.onnx", folder / "others.safetensors"
     if not (graph.is_file() and embedded.is_file()):
-        log.info("Exporting %s. This happens once.", NAMER)
-        with (
-            staged(folder, replace_folder=True) as scratch,
-            tempfile.TemporaryDirectory(dir=folder.parent) as temporary,
-        ):
-            scratch.mkdir()
-            source, samples = Path(temporary, "graph.onnx"), _samples("encoder", SIZE, SIZE)
+        with _exporting(NAMER, folder) as (source, scratch):
+            samples = _samples("encoder", SIZE, SIZE)
             export_namer(source, samples)
             write_int8(source, scratch / graph.name, samples)
             safetensors.numpy.save_file(
@@ -151,8 +147,7 @@ def _cached(role: str, source: str | Path, write: Writer) -> tuple[Graph, Any]:
     except (OSError, ValueError):
         intact = False
     if not intact:
-        log.info("Exporting %s. This happens once.", source)
-        record = _export(role, folder, write)
+        record = _export(role, source, folder, write)
     expected = safetensors.numpy.load_file(folder / "check.safetensors")
     checksums = {name: record["sha256"][name] for name in graph_files(role)}
     return Graph(role, folder, checksums, expected.pop("samples"), expected), record["notes"]
@@ -162,12 +157,19 @@ def _checksums(folder: Path, role: str) -> dict[str, str]:
     return {name: sha256_of(folder / name) for name in (*graph_files(role), "check.safetensors")}
 
 
-def _export(role: str, folder: Path, write: Writer) -> dict[str, Any]:
-    from export.precision import write_precisions
-
+@contextmanager
+def _exporting(name: str | Path, folder: Path) -> Iterator[tuple[Path, Path]]:
+    """A place for the FP32 graph, which is not kept, and a folder that takes the place of `folder` if all goes well."""
+    log.info("Exporting %s. This happens once.", name)
     with staged(folder, replace_folder=True) as scratch, tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
         scratch.mkdir()
-        source = Path(temporary, "graph.onnx")
+        yield Path(temporary, "graph.onnx"), scratch
+
+
+def _export(role: str, name: str | Path, folder: Path, write: Writer) -> dict[str, Any]:
+    from export.precision import write_precisions
+
+    with _exporting(name, folder) as (source, scratch):
         notes = write(source)
         check = _reference(source, role)
         safetensors.numpy.save_file(check, scratch / "check.safetensors")

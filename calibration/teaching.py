@@ -66,15 +66,19 @@ def require_teachable(bundle: Bundle) -> None:
         )
 
 
+def still_waiting(visits: Mapping[str, int], known: set[str]) -> dict[str, int]:
+    """The new species that have too few visits to be taught."""
+    settled = {*NOT_SPECIES, *known}
+    return {label: count for label, count in visits.items() if 0 < count < LEAST_NEW_VISITS and label not in settled}
+
+
 def teach(bundle: Bundle, new: Sequence[Example], renames: Mapping[str, str] | None = None) -> Lesson:
     """The result depends on these alone, and on no earlier lesson. `new` is in order of time."""
     require_teachable(bundle)
     renames, rules = renames or {}, bundle.species.rules
     old = [replace(one, label=renames.get(one.label, one.label)) for one in unpack(bundle.teaching_content())]
     old = [one for one in old if one.label not in UNTAUGHT]
-    settled = {*NOT_SPECIES, *(one.label for one in old)}
-    counts = Counter(one.label for one in new if one.label not in settled)
-    waiting = {label: count for label, count in counts.items() if count < LEAST_NEW_VISITS}
+    waiting = still_waiting(Counter(one.label for one in new), {one.label for one in old})
     # The whitening is frozen in the model, so new crops must not shape the held-out fits either.
     added = [replace(one, seen=replace(one.seen, crops=None)) for one in new if one.label not in waiting]
     examples = capped([*old, *added])

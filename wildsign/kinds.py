@@ -29,15 +29,16 @@ def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = 
     An odd view of an animal scores as low as a stranger, so an unknown must differ more than a known species.
     """
     crops = seen.crops
-    if crops is None or not seen.clarity:
-        return [(list(range(len(crops.weights) if crops else 1)), seen)]
+    every_row = list(range(len(crops.weights) if crops else 1))
+    if crops is None or len(every_row) == 1 or not seen.clarity:
+        return [(every_row, seen)]
 
     def kinds_among(rows: Rows, least: float, doubt: float) -> list[Kind]:
         groups = (sorted(rows[row] for row in group) for group in _merged(species, crops.rows(rows), least, doubt)[0])
         return [(group, Appearance.of(crops.rows(group))) for group in groups]
 
     kinds, alike = [], species.rules.alike
-    for kind in kinds_among(list(range(len(crops.weights))), alike, DOUBT):
+    for kind in kinds_among(every_row, alike, DOUBT):
         finer = kinds_among(kind[0], alike + KNOWN_LEAD, KNOWN_DOUBT)
         names = [species.judge(part, threshold).species for _, part in finer] if len(finer) > 1 else []
         kinds += finer if all(names) and len(set(names)) > 1 else [kind]

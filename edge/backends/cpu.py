@@ -11,6 +11,14 @@ from wildsign.model import Graph
 
 MAX_WORKERS = 16
 
+# One pool of working memory for both networks, which grows by what is asked and not by doubling.
+onnxruntime.create_and_register_allocator(
+    onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    ),
+    onnxruntime.OrtArenaCfg({"arena_extend_strategy": 1}),
+)
+
 
 class CpuBackend:
     def __init__(self, graph: Graph, precision: str, many_visits: bool = False) -> None:
@@ -23,6 +31,7 @@ class CpuBackend:
         options.enable_mem_pattern = False  # it would keep a second copy of the working memory
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between visits
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
+        options.add_session_config_entry("session.use_env_allocators", "1")
         self._session = onnxruntime.InferenceSession(graph.path(precision), options, ["CPUExecutionProvider"])
         with suppress(AttributeError):  # glibc would keep the 100 MB that held the weights before they were packed
             ctypes.CDLL(None).malloc_trim(0)

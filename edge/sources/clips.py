@@ -24,6 +24,9 @@ def clip_frames(path: Path, interval: float = FRAME_SECONDS) -> Iterator[tuple[f
                 raise ValueError(f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels")
             stream.thread_type = "AUTO"
             step, origin, seconds, due = 1 / float(stream.guessed_rate or 25), None, -1.0, 0.0
+            # Most frames are not looked at, so those that no other needs stay undecoded. An AVI times them by count.
+            if 4 * step <= interval and clip.format.name != "avi":
+                stream.codec_context.skip_frame = "NONREF"
             for number, frame in enumerate(clip.decode(stream)):
                 stamp = number * step if frame.time is None else frame.time
                 origin = stamp if origin is None else origin

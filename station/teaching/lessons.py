@@ -6,13 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from calibration.examples import Example
-from calibration.teaching import LEAST_NEW_VISITS, Effect, effects_between, teach
+from calibration.teaching import Effect, effects_between, still_waiting, teach
 from station.store import lessons, reviews, tallies
 from station.store.database import Database, Row, fact, writing
 from wildsign.appearance import Appearance
 from wildsign.bundle import Bundle
 from wildsign.errors import WildsignError
-from wildsign.labels import NOT_SPECIES
 from wildsign.messages import decode_features
 from wildsign.model import Features
 from wildsign.species import Rules
@@ -71,12 +70,12 @@ class Teacher:
 
     def backlog(self, database: Database) -> Backlog:
         renames = reviews.renames(database)
-        settled = {*NOT_SPECIES, *(renames.get(name, name) for name in self.bundle.species.rules.names)}
+        known = {renames.get(name, name) for name in self.bundle.species.rules.names}
         counts = {
             label: lessons.label_counts(database, self.encoder, label, lessons.EXAMPLES_PER_LABEL)
             for label in tallies.labels_in_use(database)
         }
-        waiting = {label: n for label, (n, _) in counts.items() if 0 < n < LEAST_NEW_VISITS and label not in settled}
+        waiting = still_waiting({label: visits for label, (visits, _) in counts.items()}, known)
         return Backlog(waiting, sum(lost for _, lost in counts.values()))
 
     def prepare(self, database: Database) -> int:

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 from dataclasses import replace
 from datetime import datetime
 
@@ -13,8 +14,9 @@ from PIL import Image, ImageDraw, ImageOps
 from edge import classify
 from edge.backends.base import BackendError
 from edge.sources.card import Reading, judge_burst
+from edge.sources.clips import clip_frames
 from tests.support.films import Film, write_video
-from tests.support.processes import wildsign
+from tests.support.processes import needs, wildsign
 from wildsign.demo.scenes import draw_photos
 from wildsign.listings import read_unlabelled
 from wildsign.photos import Photo
@@ -148,3 +150,17 @@ def test_a_video_file_gives_each_visit_once(bundle_path, tmp_path):
     ]
     (tmp_path / "x.mp4").write_text("no video")
     assert "not a video" in wildsign("classify", bundle_path, tmp_path / "x.mp4", fails=True).stderr
+
+
+def test_a_clip_with_frames_that_need_no_decoding_keeps_its_times_and_its_end(tmp_path):
+    path, source = tmp_path / "clip.mp4", "-v error -f lavfi -i testsrc=duration=4:rate=30 -pix_fmt yuv420p -bf 3"
+    subprocess.run([needs("ffmpeg"), *source.split(), path], check=True)
+    times = [seconds for seconds, _ in clip_frames(path)]
+    assert (times[0], times[-1] > 3.7, np.diff(times).max() < 0.31) == (0, True, True)
+
+
+def test_an_animal_in_one_frame_between_two_passages_of_another_on_the_same_spot_is_found(recogniser, tmp_path):
+    film, deer = Film(), [[("deer", x, 160)] for x in (180, 200, 220)]
+    scenes = [*deer, [], [], [("badger", 200, 160)], *[[]] * 6, *deer]
+    burst = burst_of(tmp_path, [Image.fromarray(film.frame(*animals)[0]) for animals in scenes])
+    assert [visit.verdict.species for visit in judge_burst(recogniser, burst)] == ["deer", "badger"]
