@@ -1,10 +1,10 @@
 """Open-set accuracy over fixed trials, through the unit's own pipeline.
 
-    python -m benchmarks.accuracy DATA [--encoder NAME] [--inner] [--precision]
+    python -m benchmarks.accuracy DATA [--encoder NAME] [--inner] [--precision] [--thorough]
 
 DATA holds nacti/ and missouri/, each with labels.csv and trials.json. --inner uses only each trial's training
 visits, leaving species out among them: choose between ideas there, and use the trials to confirm.
---precision adds what INT8 costs against FP32.
+--precision adds what INT8 costs against FP32, and --thorough what passing over frames, patches and crops costs.
 """
 
 import argparse
@@ -31,12 +31,14 @@ from wildsign.listings import read_labelled
 from wildsign.photos import in_order_of_time
 
 SETS = ("nacti", "missouri")
+THOROUGH = {"first_frames": 16, "most_changed": -1, "first_crops": 8}
 
 
-def encode_set(folder, encoder, precision="int8"):
+def encode_set(folder, encoder, precision="int8", **settings):
     """The model, and each visit by its sequence."""
     bursts = in_order_of_time(read_labelled(folder / "labels.csv"))
     model = prepare_model(encoder, DEFAULT_DETECTOR)
+    model = replace(model, settings=model.settings.model_copy(update=settings))
     return model, {visit.burst[0].sequence: visit for visit in encode(model, bursts, precision)}
 
 
@@ -138,6 +140,7 @@ def main():
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
     parser.add_argument("--inner", action="store_true")
     parser.add_argument("--precision", action="store_true")
+    parser.add_argument("--thorough", action="store_true")
     options = parser.parse_args()
     sets = {name: encode_set(options.data / name, options.encoder) for name in SETS}
 
@@ -162,6 +165,10 @@ def main():
             "int8, then fp32": on(name, trial_splits, True, tested=exact),
         }
         show(f"Precision, {name}", columns)
+    for name in SETS if options.thorough else ():
+        model, visits = encode_set(options.data / name, options.encoder, **THOROUGH)
+        thorough = measure(model, visits, trial_splits(options.data / name, visits, True))
+        show(f"Frames and crops, {name}", {"chosen": on(name, trial_splits, True), "all, and whole": thorough})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Telling apart the kinds of animal among one episode's crops."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,17 +11,28 @@ from wildsign.species import SpeciesSet
 
 Rows = list[int]
 Kind = tuple[Rows, Appearance]  # its crops, and their mean
+Doubt = Callable[[Features], Features]  # from how much groups of crops show, to what is added to their cosines
 
-# Chosen within training visits. A doubt is added to a cosine each time that the fainter side shows half as much.
+# Chosen within training visits, like the doubts.
 CUT_OFF_WEIGHT = 0.25  # a crop that is cut off may show any part of an animal
-DOUBT = 0.1
-KNOWN_DOUBT, KNOWN_LEAD = 0.04, 0.05  # two species that are both known may be this much more alike
+KNOWN_LEAD = 0.05  # two species that are both known may be this much more alike
+GLIMPSE = 0.2  # what shows less is mostly no animal at all, unless it is recognised
+
+
+def _doubt_of_any(shown: Features) -> Features:
+    doubt: Features = (shown < GLIMPSE) - 0.1 * np.log2(shown.clip(1e-3, 1))
+    return doubt
+
+
+def _doubt_of_known(shown: Features) -> Features:
+    doubt: Features = -0.04 * np.log2(shown.clip(1e-3, 1))
+    return doubt
 
 
 def differ(species: SpeciesSet, first: Appearance, second: Appearance) -> bool:
     means = np.stack([first.features, second.features])
     shown = np.array([1 if one.clarity is None else one.clarity for one in (first, second)])
-    return bool(_likeness(species, means, shown, KNOWN_DOUBT)[0, 1] < species.rules.alike)
+    return bool(_likeness(species, means, shown, _doubt_of_known)[0, 1] < species.rules.alike)
 
 
 def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> list[Kind]:
@@ -33,13 +45,13 @@ def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = 
     if crops is None or len(every_row) == 1 or not seen.clarity:
         return [(every_row, seen)]
 
-    def kinds_among(rows: Rows, least: float, doubt: float) -> list[Kind]:
+    def kinds_among(rows: Rows, least: float, doubt: Doubt) -> list[Kind]:
         groups = (sorted(rows[row] for row in group) for group in _merged(species, crops.rows(rows), least, doubt)[0])
         return [(group, Appearance.of(crops.rows(group))) for group in groups]
 
     kinds, alike = [], species.rules.alike
-    for kind in kinds_among(every_row, alike, DOUBT):
-        finer = kinds_among(kind[0], alike + KNOWN_LEAD, KNOWN_DOUBT)
+    for kind in kinds_among(every_row, alike, _doubt_of_any):
+        finer = kinds_among(kind[0], alike + KNOWN_LEAD, _doubt_of_known)
         names = [species.judge(part, threshold).species for _, part in finer] if len(finer) > 1 else []
         kinds += finer if all(names) and len(set(names)) > 1 else [kind]
     return sorted(kinds, key=lambda kind: -crops.weights[kind[0]].sum())
@@ -47,17 +59,21 @@ def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = 
 
 def weakest_link(species: SpeciesSet, seen: Appearance) -> float | None:
     """How alike the two least alike parts of a visit are. None if it has only one."""
-    return min(_merged(species, seen.crops, -math.inf, DOUBT)[1], default=None) if seen.crops and seen.clarity else None
+    return (
+        min(_merged(species, seen.crops, -math.inf, _doubt_of_any)[1], default=None)
+        if seen.crops and seen.clarity
+        else None
+    )
 
 
-def _likeness(species: SpeciesSet, means: Features, shown: Features, doubt: float) -> Features:
+def _likeness(species: SpeciesSet, means: Features, shown: Features, doubt: Doubt) -> Features:
     """Of each pair. The less either shows, the more they must differ to be two kinds."""
-    directions, doubts = species.directions(means), -doubt * np.log2(shown.clip(1e-3, 1))
+    directions, doubts = species.directions(means), doubt(shown)
     likeness: Features = directions @ directions.T + np.maximum.outer(doubts, doubts)
     return likeness
 
 
-def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: float) -> tuple[list[Rows], list[float]]:
+def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tuple[list[Rows], list[float]]:
     """Join the two most alike groups, again and again. Returns what is left, and the likeness of each join."""
     groups, links = [[row] for row in range(len(crops.weights))], []
     means, shown = crops.features.copy(), np.where(crops.cut_off, CUT_OFF_WEIGHT, 1) * crops.weights

@@ -62,7 +62,8 @@ def _animals(recogniser: Recogniser, animals: list[Detection]) -> list[Track]:
     if not animals:
         return []
     chosen = choose_crops(recogniser, animals)
-    nearest = _distances(animals, chosen).argmin(1)
+    in_another_passage = np.not_equal.outer(*([one.passage for one in some] for some in (animals, chosen)))
+    nearest = (_distances(animals, chosen) + in_another_passage).argmin(1)
     species, tracks = recogniser.species, []
     for rows, seen in tell_apart(species, appearance_of(recogniser, chosen)):
         members = [one for one, row in zip(animals, nearest, strict=True) if row in rows]

@@ -131,7 +131,7 @@ def test_evaluate_reports_ours_beside_eight_rivals(bundle_path, tmp_path):
     )
     assert visits["auroc"]["low"] < 0.8 < visits["auroc"]["high"]
     assert (visits["unknown_accuracy"]["value"], visits["empties_that_alert"]["value"]) == (1, 0)
-    assert all(figures["scores"][name]["auroc"]["value"] > 0.5 for name in ("PostMax", "ViM", "GROOD"))
+    assert all(figures["scores"][name]["auroc"]["value"] > 0.5 for name in ("OpenMax", "ViM", "GROOD"))
     assert (figures["night"]["auroc"], figures["labels"]["fox"]["should_be"]) == (None, "fox")
     assert figures["per_photo"]["count"] > 15
     page = (tmp_path / "page.html").read_text()

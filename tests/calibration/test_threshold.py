@@ -167,6 +167,11 @@ def test_a_known_species_is_told_apart_on_a_glimpse_and_an_unknown_on_more(label
     assert [rows for rows, _ in tell_apart(species, seen_in([CENTRES[label] for label in labels], **options))] == kinds
 
 
+def test_a_faint_box_beside_an_animal_is_no_unknown_however_sharp_the_photos():
+    species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species.with_rules(alike=0.45)
+    assert len(tell_apart(species, seen_in([CENTRES[label] for label in "aad"], [1, 1, 0.18]))) == 1
+
+
 @pytest.mark.parametrize("name", ["MaxSoftmax", "Temperature scaling", "OpenMax", "PostMax", "ViM", "GROOD", "NNGuide"])
 def test_a_rival_scores_a_known_species_above_a_stranger(name):
     random = np.random.default_rng(8)

@@ -157,10 +157,3 @@ def test_a_clip_with_frames_that_need_no_decoding_keeps_its_times_and_its_end(tm
     subprocess.run([needs("ffmpeg"), *source.split(), path], check=True)
     times = [seconds for seconds, _ in clip_frames(path)]
     assert (times[0], times[-1] > 3.7, np.diff(times).max() < 0.31) == (0, True, True)
-
-
-def test_an_animal_in_one_frame_between_two_passages_of_another_on_the_same_spot_is_found(recogniser, tmp_path):
-    film, deer = Film(), [[("deer", x, 160)] for x in (180, 200, 220)]
-    scenes = [*deer, [], [], [("badger", 200, 160)], *[[]] * 6, *deer]
-    burst = burst_of(tmp_path, [Image.fromarray(film.frame(*animals)[0]) for animals in scenes])
-    assert [visit.verdict.species for visit in judge_burst(recogniser, burst)] == ["deer", "badger"]

@@ -108,6 +108,13 @@ def test_each_kind_in_a_burst_is_a_visit_with_its_own_photos(real_recogniser, na
     assert [len(visit.files) for visit in visits] == [2, 1]
 
 
+def test_an_animal_in_one_frame_between_two_passages_of_another_on_its_path_is_found(real_recogniser, nacti, burst_of):
+    skunk, pig = nacti("striped_skunk", 6705, 5), nacti("wild_pig", 6817, 3)
+    ground = np.median(skunk, axis=0).astype(np.uint8)
+    frames = [*pig, *[ground] * 5, skunk[2], *[ground] * 3, *pig]
+    assert words(judge_burst(real_recogniser, burst_of(frames))) == ["unknown", "striped_skunk"]
+
+
 def test_a_dog_and_then_people_are_both_reported(real_recogniser, other_sites, data, burst_of):
     dog = next(Image.open(burst[0].path) for burst in other_sites if burst[0].label == "dog")
     _, people = next(clip_frames(data / "video" / "walkers.avi"))
