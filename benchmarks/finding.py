@@ -16,8 +16,9 @@ import numpy as np
 from benchmarks.accuracy import SETS, encode, encode_set, fit, trial_splits
 from calibration.commands import DEFAULT_ENCODER
 from edge.sources.card import in_parallel, judge_burst
-from edge.vision.light import NIGHT_LEVEL
+from edge.vision.episode import USUAL_SIDE
 from edge.vision.recogniser import Recogniser
+from edge.vision.thumbnails import difference, level_of, thumbnail_of
 from wildsign.appearance import Appearance, Crops
 from wildsign.images import read_image
 from wildsign.kinds import tell_apart
@@ -26,6 +27,7 @@ from wildsign.listings import read_labelled, read_unlabelled
 
 CROP_FIELDS = "features", "weights", "cut_off"
 PAIRS = 50
+SAME_LIGHT = 0.06  # the usual local difference between two bursts, in log brightness
 
 
 def kind_of(label):
@@ -80,10 +82,14 @@ def visits_among(species, seen):
 
 
 def one_after_another(recogniser, visits):
-    """Two species' bursts from one camera, joined into one. Both are at night, so that the scene is the same."""
+    """Two species' bursts from one camera and in the same light, joined into one."""
     found = [one for one in visits if one.label != "empty" and not one.notes.missed]
-    at_night = [one for one in found if np.median(read_image(one.burst[0].path, 64)) < NIGHT_LEVEL]
-    pairs = [(first, second) for first, second in permutations(at_night, 2) if first.label != second.label]
+    scenes = {id(one): thumbnail_of(read_image(one.burst[0].path, USUAL_SIDE)) for one in found}
+    pairs = [
+        (first, second)
+        for first, second in permutations(found, 2)
+        if first.label != second.label and level_of(difference(scenes[id(first)], scenes[id(second)])) < SAME_LIGHT
+    ]
     chosen = np.random.default_rng(0).permutation(len(pairs))[:PAIRS]
     bursts = [pairs[index][0].burst[:5] + pairs[index][1].burst[:5] for index in chosen]
     results = in_parallel(partial(judge_burst, recogniser), bursts, recogniser.encoder.workers)

@@ -37,7 +37,7 @@ from wildsign.model import blank_inputs
 from wildsign.photos import Box
 
 SINGLES, THREE_MEGAPIXELS = 24, (2048, 1536)
-EVERY = 12  # of a set's bursts
+EVERY = 3  # of a set's bursts
 MANIFEST = """\
 model = {{ id = "{role}", format = "onnx", file = "model.onnx" }}
 preprocessing = {{ method = "resize", input_size = [{side}, {side}], layout = "nchw", normalization = "unit" }}

@@ -1,5 +1,6 @@
 """What is in an episode's frames. The detector finds what keeps still, and motion what is too faint for it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -67,14 +68,20 @@ def spread(frames: list[Frame]) -> list[Frame]:
     return [frames[index] for index in order]
 
 
+def _neighbours(frame: Frame, examined: Collection[Frame]) -> list[Frame]:
+    """The nearest before it and after it, where there is one."""
+    before = max((one for one in examined if one.time < frame.time), key=lambda one: one.time, default=None)
+    after = min((one for one in examined if one.time > frame.time), key=lambda one: one.time, default=None)
+    return [one for one in (before, after) if one]
+
+
 def _times_a_subject(frame: Frame, sure: dict[Frame, list[Box]]) -> bool:
     """Video must tell when each subject comes and goes, also one that follows another along the same path."""
     if frame.is_photo:
         return False
-    before = max((one for one in sure if one.time < frame.time), key=lambda one: one.time, default=None)
-    after = min((one for one in sure if one.time > frame.time), key=lambda one: one.time, default=None)
-    if before is None or after is None:
+    if len(neighbours := _neighbours(frame, sure)) < 2:
         return True
+    before, after = neighbours
     are_far_apart = after.time - before.time > LONGEST_UNSEEN_SECONDS
     return bool(sure[before]) != bool(sure[after]) or (are_far_apart and bool(sure[before]))
 
@@ -110,7 +117,9 @@ class _Search:
         for frame in dict.fromkeys([self.motion.most_usual(self.frames), *spread(self.frames)]):
             examined, passages = list(sure), self.motion.passages
             near = [one for one in sure if passages[one] == passages[frame] or not self.motion.regions(frame)]
-            subjects = [box for one in near for box in sure[one]]
+            # Before a subject has come, or after it has left, another may take the same path.
+            may_be_another = self.motion.regions(frame) and not any(sure[one] for one in _neighbours(frame, sure))
+            subjects = [] if may_be_another else [box for one in near for box in sure[one]]
             is_worth_it = len(sure) < self.recogniser.settings.first_frames or self.motion.shows_more(frame, subjects)
             if _times_a_subject(frame, sure) or (is_worth_it and not self.motion.repeats(frame, examined)):
                 sure[frame] = [one.box for one in self.scanner.detect(frame) if one.confidence >= self.limits.sure]

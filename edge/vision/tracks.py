@@ -78,16 +78,25 @@ def choose_crops(recogniser: Recogniser, animals: list[Detection]) -> list[Detec
     if not settings.crops:  # then each frame is shown once
         animals = list({one.frame: one for one in sorted(animals, key=lambda one: one.weight)}.values())
     weights, passages = np.array([(one.weight, one.passage) for one in animals]).T
+    worth = np.where(_may_lead_or_follow(animals), 1, weights)
     rows = [int(np.argmax([one.confidence for one in animals]))]
     while len(rows) < min(settings.max_crops, len(animals)):
-        novelty = weights * _distances(animals, [animals[row] for row in rows]).min(1)
+        distances = _distances(animals, [animals[row] for row in rows]).min(1)
+        novelty = weights * distances
         novelty[rows] = -1
         if len(rows) >= settings.first_crops:
-            novelty[(novelty < settings.least_novelty) & np.isin(passages, passages[rows])] = -1
+            novelty[(worth * distances < settings.least_novelty) & np.isin(passages, passages[rows])] = -1
         if novelty.max() < 0:
             break
         rows.append(int(novelty.argmax()))
     return [animals[row] for row in rows]
+
+
+def _may_lead_or_follow(animals: list[Detection]) -> list[bool]:
+    """Another animal may show only in the first frame or the last. A faint box there is mostly the same one's tail."""
+    times = [one.frame.time for one in animals]
+    ends = min(times), max(times)
+    return [one.counts and one.frame.time in ends for one in animals]
 
 
 def appearance_of(recogniser: Recogniser, chosen: list[Detection]) -> Appearance:

@@ -115,6 +115,12 @@ def test_an_animal_in_one_frame_between_two_passages_of_another_on_its_path_is_f
     assert words(judge_burst(real_recogniser, burst_of(frames))) == ["unknown", "striped_skunk"]
 
 
+@pytest.mark.parametrize(("species", "first"), [("striped_skunk", 6680), ("squirrel", 6830)])
+def test_an_animal_that_takes_the_path_of_one_that_has_left_is_found(real_recogniser, nacti, burst_of, species, first):
+    visits = judge_burst(real_recogniser, burst_of([*nacti("bobcat", 6670, 4), *nacti(species, first, 3)]))
+    assert words(visits) == ["bobcat", species]
+
+
 def test_a_dog_and_then_people_are_both_reported(real_recogniser, other_sites, data, burst_of):
     dog = next(Image.open(burst[0].path) for burst in other_sites if burst[0].label == "dog")
     _, people = next(clip_frames(data / "video" / "walkers.avi"))
