@@ -16,6 +16,7 @@ Doubt = Callable[[Features], Features]  # from how much groups of crops show, to
 # Chosen within training visits, like the doubts.
 CUT_OFF_WEIGHT = 0.25  # a crop that is cut off may show any part of an animal
 KNOWN_LEAD = 0.05  # two species that are both known may be this much more alike
+UNLIKE = 0.1  # two sure views of one animal have a higher cosine, however they are cut off
 GLIMPSE = 0.2  # what shows less is mostly no animal at all, unless it is recognised
 
 
@@ -32,7 +33,7 @@ def _doubt_of_known(shown: Features) -> Features:
 def differ(species: SpeciesSet, first: Appearance, second: Appearance) -> bool:
     means = np.stack([first.features, second.features])
     shown = np.array([1 if one.clarity is None else one.clarity for one in (first, second)])
-    return bool(_likeness(species, means, shown, _doubt_of_known)[0, 1] < species.rules.alike)
+    return bool(_cosines(species, means)[0, 1] + _doubt_of_known(shown).max() < species.rules.alike)
 
 
 def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> list[Kind]:
@@ -66,11 +67,10 @@ def weakest_link(species: SpeciesSet, seen: Appearance) -> float | None:
     )
 
 
-def _likeness(species: SpeciesSet, means: Features, shown: Features, doubt: Doubt) -> Features:
-    """Of each pair. The less either shows, the more they must differ to be two kinds."""
-    directions, doubts = species.directions(means), doubt(shown)
-    likeness: Features = directions @ directions.T + np.maximum.outer(doubts, doubts)
-    return likeness
+def _cosines(species: SpeciesSet, means: Features) -> Features:
+    directions = species.directions(means)
+    cosines: Features = directions @ directions.T
+    return cosines
 
 
 def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tuple[list[Rows], list[float]]:
@@ -78,7 +78,11 @@ def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tu
     groups, links = [[row] for row in range(len(crops.weights))], []
     means, shown = crops.features.copy(), np.where(crops.cut_off, CUT_OFF_WEIGHT, 1) * crops.weights
     while len(groups) > 1:
-        likeness = _likeness(species, means, shown, doubt)
+        # The less either of a pair shows, the more they must differ to be two kinds.
+        cosines, doubts = _cosines(species, means), doubt(shown)
+        sure = np.array([crops.weights[group].max() >= 1 for group in groups])
+        plainly_two = np.outer(sure, sure) & (cosines < UNLIKE)
+        likeness = np.where(plainly_two, cosines, cosines + np.maximum.outer(doubts, doubts))
         np.fill_diagonal(likeness, -math.inf)
         first, second = sorted(divmod(int(likeness.argmax()), len(groups)))
         if likeness[first, second] < least:

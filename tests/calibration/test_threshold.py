@@ -167,6 +167,16 @@ def test_a_known_species_is_told_apart_on_a_glimpse_and_an_unknown_on_more(label
     assert [rows for rows, _ in tell_apart(species, seen_in([CENTRES[label] for label in labels], **options))] == kinds
 
 
+@pytest.mark.parametrize(("cosine", "weight", "count"), [(0.05, 1, 2), (0.15, 1, 1), (0.05, 0.9, 1)])
+def test_a_sure_stranger_that_is_nothing_like_the_first_animal_is_told_apart_though_cut_off(cosine, weight, count):
+    species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species.with_rules(alike=0.2)
+    strangers = np.float32(CENTRES["d"] + np.linspace(-1, 1, 400)[:, None] * CENTRES["a"])
+    cosines = species.directions(strangers) @ species.directions(np.float32(CENTRES["a"]))
+    stranger = strangers[abs(cosines - cosine).argmin()]
+    seen = seen_in([CENTRES["a"], CENTRES["a"], stranger], [1, 1, weight], cut_off=[False, False, True])
+    assert len(tell_apart(species, seen)) == count
+
+
 def test_a_faint_box_beside_an_animal_is_no_unknown_however_sharp_the_photos():
     species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species.with_rules(alike=0.45)
     assert len(tell_apart(species, seen_in([CENTRES[label] for label in "aad"], [1, 1, 0.18]))) == 1
