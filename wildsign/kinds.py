@@ -1,7 +1,7 @@
 """Telling apart the kinds of animal among one episode's crops."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def _doubt_of_known(shown: Features) -> Features:
 def differ(species: SpeciesSet, first: Appearance, second: Appearance) -> bool:
     means = np.stack([first.features, second.features])
     shown = np.array([1 if one.clarity is None else one.clarity for one in (first, second)])
-    return bool(_cosines(species, means)[0, 1] + _doubt_of_known(shown).max() < species.rules.alike)
+    return bool(_likeness(species, means, shown, _doubt_of_known)[0, 1] < species.rules.alike)
 
 
 def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> list[Kind]:
@@ -67,10 +67,14 @@ def weakest_link(species: SpeciesSet, seen: Appearance) -> float | None:
     )
 
 
-def _cosines(species: SpeciesSet, means: Features) -> Features:
-    directions = species.directions(means)
-    cosines: Features = directions @ directions.T
-    return cosines
+def _likeness(
+    species: SpeciesSet, means: Features, shown: Features, doubt: Doubt, sure: Sequence[bool] = (False,)
+) -> Features:
+    """Of each pair. The less either shows, the more they must differ to be two kinds, unless both are `sure`."""
+    directions, doubts = species.directions(means), doubt(shown)
+    cosines = directions @ directions.T
+    plainly_two = np.outer(sure, sure) & (cosines < UNLIKE)
+    return np.where(plainly_two, cosines, cosines + np.maximum.outer(doubts, doubts))
 
 
 def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tuple[list[Rows], list[float]]:
@@ -78,11 +82,7 @@ def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tu
     groups, links = [[row] for row in range(len(crops.weights))], []
     means, shown = crops.features.copy(), np.where(crops.cut_off, CUT_OFF_WEIGHT, 1) * crops.weights
     while len(groups) > 1:
-        # The less either of a pair shows, the more they must differ to be two kinds.
-        cosines, doubts = _cosines(species, means), doubt(shown)
-        sure = np.array([crops.weights[group].max() >= 1 for group in groups])
-        plainly_two = np.outer(sure, sure) & (cosines < UNLIKE)
-        likeness = np.where(plainly_two, cosines, cosines + np.maximum.outer(doubts, doubts))
+        likeness = _likeness(species, means, shown, doubt, [crops.weights[group].max() >= 1 for group in groups])
         np.fill_diagonal(likeness, -math.inf)
         first, second = sorted(divmod(int(likeness.argmax()), len(groups)))
         if likeness[first, second] < least:
