@@ -67,6 +67,7 @@ class Execution:
         self._engine = require(self._runtime.deserialize_cuda_engine(plan), "load the engine")
         self._context = require(self._engine.create_execution_context(), "create an execution context")
         self._stream = cuda.Stream()
+        self._done = cuda.Event(cuda.event_flags.BLOCKING_SYNC)  # waiting on the stream itself would spin a core
         self.inputs: dict[str, tuple[int, ...]] = {}
         self._uploaded: Arrays = {}
         self._host: dict[str, Any] = {}
@@ -97,7 +98,8 @@ class Execution:
         outputs = {name: self._pinned(name) for name in self._host if name not in self.inputs}
         for name, pinned in outputs.items():
             self._cuda.memcpy_dtoh_async(pinned, self._device[name], self._stream)
-        self._stream.synchronize()
+        self._done.record(self._stream)
+        self._done.synchronize()
         return {name: pinned.copy() for name, pinned in outputs.items()}
 
     def _set_patches(self, count: int) -> None:
@@ -110,7 +112,7 @@ class Execution:
 
     def free(self) -> None:
         """In this order, and before the CUDA context is popped."""
-        for name in ("_context", "_engine", "_runtime", "_host", "_device", "_stream"):
+        for name in ("_context", "_engine", "_runtime", "_host", "_device", "_done", "_stream"):
             vars(self).pop(name, None)
 
 

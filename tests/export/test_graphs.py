@@ -1,15 +1,15 @@
-import numpy as np
+from types import SimpleNamespace
+
 import onnx
 import pytest
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
-from scipy.special import erf
 
 from calibration.commands import DEFAULT_ENCODER
 from calibration.models import prepare_model
 from edge.backends import open_backend
+from edge.backends.base import BackendError, self_check
 from export.precision import to_fp16
-from wildsign.model import HEAD_CAPACITY, similarity
+from tests.support.torch_graph import TorchGraph
+from wildsign.model import HEAD_CAPACITY
 
 
 def test_the_graph_is_static_opset_17_from_uint8_with_the_head_as_an_input(bundle):
@@ -33,25 +33,13 @@ def test_the_graph_is_static_opset_17_from_uint8_with_the_head_as_an_input(bundl
         assert not {"Resize", "If", "Attention"} & {node.op_type for node in model.graph.node}
 
 
-class MatMul(OpRun):
-    """As a tensor core does it: summed in FP32, and rounded to the input's type."""
-
-    def _run(self, left, right):
-        return ((left.astype(np.float32) @ right.astype(np.float32)).astype(left.dtype),)
-
-
-class Erf(OpRun):
-    def _run(self, values):
-        return (erf(values.astype(np.float32)).astype(values.dtype),)
-
-
-class LayerNormalization(OpRun):
-    """In its input's own type throughout, which CPU runtimes quietly widen."""
-
-    def _run(self, values, scale, shift, axis=None, epsilon=None, stash_type=None):
-        centred = values - values.mean(-1, keepdims=True)
-        spread = np.sqrt((centred * centred).mean(-1, keepdims=True) + values.dtype.type(epsilon))
-        return (centred / spread * scale + shift,)
+def in_true_half_precision(model):
+    graph = TorchGraph(model)
+    return SimpleNamespace(
+        name="PyTorch",
+        inputs={one.name: [axis.dim_value for axis in one.type.tensor_type.shape.dim] for one in model.graph.input},
+        run=lambda inputs: {name: values.numpy() for name, values in graph(inputs).items()},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -59,16 +47,15 @@ def base_model():
     return prepare_model(DEFAULT_ENCODER, "none").encoder
 
 
-@pytest.mark.filterwarnings("ignore:overflow")
 def test_dinov2_b_is_right_in_true_half_precision_only_because_of_our_casts(base_model):
-    def agreement(graph):
-        evaluator = ReferenceEvaluator(graph, new_ops=[MatMul, Erf, LayerNormalization])
-        head = {"weights": np.zeros((768, HEAD_CAPACITY), np.float32), "bias": np.zeros(HEAD_CAPACITY, np.float32)}
-        (features,) = evaluator.run(["features"], {"image": base_model.samples[:1], **head})
-        return similarity(features[0], base_model.expected["features"][0])
+    self_check(in_true_half_precision(onnx.load(base_model.path("fp16"))), base_model, "fp16")
+    without_casts = to_fp16(onnx.load(base_model.path("fp32")), fp32_operators=[])
+    with pytest.raises(BackendError, match="wrong features"):
+        self_check(in_true_half_precision(without_casts), base_model, "fp16")
 
-    assert agreement(onnx.load(base_model.path("fp16"))) > 0.999
-    assert not agreement(to_fp16(onnx.load(base_model.path("fp32")), fp32_operators=[])) > 0.995
+
+def test_the_detector_is_right_in_true_half_precision(bundle):
+    self_check(in_true_half_precision(onnx.load(bundle.model.detector.path("fp16"))), bundle.model.detector, "fp16")
 
 
 def test_dinov2_b_passes_the_self_check_in_int8(base_model):

@@ -165,7 +165,7 @@ class IExecutionContext:
 
 class ICudaEngine:
     def __init__(self, graph, least, most):
-        self._least, self._most = least, most
+        self._path, self._least, self._most = graph, least, most
         self._precision, self._session = Path(graph).stem[-4:], onnxruntime.InferenceSession(graph)
         self._tensors = {one.name: one for one in (*self._session.get_inputs(), *self._session.get_outputs())}
 

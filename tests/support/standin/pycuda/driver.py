@@ -3,10 +3,12 @@
 import atexit
 import os
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 
 _MEMORY, _STREAMS, _PINNED, _PUSHED = {}, {}, set(), set()
+event_flags = SimpleNamespace(BLOCKING_SYNC=1)
 
 
 class Error(Exception):
@@ -60,9 +62,18 @@ class Stream:
         self.handle = len(_STREAMS) + 1
         _STREAMS[self.handle] = []
 
+
+class Event:
+    def __init__(self, flags):
+        assert flags & event_flags.BLOCKING_SYNC, "any other wait spins a core"
+        self._awaited = []
+
+    def record(self, stream):
+        self._awaited, _STREAMS[stream.handle] = _STREAMS[stream.handle], []
+
     def synchronize(self):
-        while _STREAMS[self.handle]:
-            _STREAMS[self.handle].pop(0)()
+        while self._awaited:
+            self._awaited.pop(0)()
 
 
 def pagelocked_empty(shape, dtype):
