@@ -20,9 +20,9 @@ from wildsign.images import Pixels
 from wildsign.labels import checked_name, label_key, spellings
 from wildsign.model import CLASSES_KEY, Graph, Model, Whitening, blank_inputs, graph_files
 from wildsign.pipeline import DetectorSettings, PipelineSettings
-from wildsign.storage import cache_folder, sha256_of, staged
+from wildsign.storage import cache_folder, in_turn, sha256_of, staged
 
-EXPORT_VERSION = 3  # raise it when the graphs change, so that cached ones are not used
+EXPORT_VERSION = 4  # raise it when the graphs change, so that cached ones are not used
 SAMPLES = {"encoder": ("fox", "deer", "badger", "heron"), "detector": ("fox", "deer")}
 NO_DETECTOR = "none"
 # An animal that is more like one of these than like any on the site's list gets no name.
@@ -91,14 +91,14 @@ def prepare_site_list(names: list[str]) -> SiteList:
 
     folder = cache_folder("models") / hashlib.sha256(f"{EXPORT_VERSION} {NAMER}".encode()).hexdigest()[:16]
     graph, embedded = folder / "int8.onnx", folder / "others.safetensors"
-    if not (graph.is_file() and embedded.is_file()):
-        with _exporting(NAMER, folder) as (source, scratch):
-            samples = _samples("encoder", SIZE, SIZE)
-            export_namer(source, samples)
-            write_int8(source, scratch / graph.name, samples)
-            safetensors.numpy.save_file(
-                dict(zip(OTHER_ANIMALS, embed_names(OTHER_ANIMALS), strict=True)), scratch / embedded.name
-            )
+    with in_turn(folder):
+        if not (graph.is_file() and embedded.is_file()):
+            with _exporting(NAMER, folder) as (source, scratch):
+                samples = _samples("encoder", SIZE, SIZE)
+                export_namer(source, samples)
+                write_int8(source, scratch / graph.name, samples)
+                by_name = dict(zip(OTHER_ANIMALS, embed_names(OTHER_ANIMALS), strict=True))
+                safetensors.numpy.save_file(by_name, scratch / embedded.name)
     keys = [label_key(name) for name in names]
     words = {word for key in keys for word in key.split()}  # "deer" would take every roe deer
     others = [row for name, row in sorted(safetensors.numpy.load_file(embedded).items()) if name not in words]
@@ -141,13 +141,14 @@ def _prepare_detector(detector: str) -> tuple[Graph, DetectorSettings]:
 def _cached(role: str, source: str | Path, write: Writer) -> tuple[Graph, Any]:
     identity = f"{EXPORT_VERSION} {role} {sha256_of(source) if isinstance(source, Path) else source}"
     folder = cache_folder("models") / hashlib.sha256(identity.encode()).hexdigest()[:16]
-    try:
-        record = json.loads((folder / "record.json").read_text())
-        intact = record["sha256"] == _checksums(folder, role)
-    except (OSError, ValueError):
-        intact = False
-    if not intact:
-        record = _export(role, source, folder, write)
+    with in_turn(folder):  # a second export would replace the files under the first one's user
+        try:
+            record = json.loads((folder / "record.json").read_text())
+            intact = record["sha256"] == _checksums(folder, role)
+        except (OSError, ValueError):
+            intact = False
+        if not intact:
+            record = _export(role, source, folder, write)
     expected = safetensors.numpy.load_file(folder / "check.safetensors")
     checksums = {name: record["sha256"][name] for name in graph_files(role)}
     return Graph(role, folder, checksums, expected.pop("samples"), expected), record["notes"]

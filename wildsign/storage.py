@@ -1,5 +1,6 @@
 """Writing to disk so that a power cut leaves the old state or the new one."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -67,6 +68,14 @@ def staged(target: Path, replace_folder: bool = False) -> Iterator[Path]:
         if scratch.is_dir():
             shutil.rmtree(scratch)
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def in_turn(path: Path) -> Iterator[None]:
+    """Wait until no other process is at work on `path`."""
+    with path.with_name(f"{path.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:

@@ -1,6 +1,8 @@
 """Models other than the default: a user's own CNN with a two-layer head, other timm encoders, and open_clip."""
 
 import json
+import logging
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import open_clip
@@ -115,7 +117,7 @@ def test_a_head_that_reads_the_whole_frame_is_shown_whole_frames(tmp_path):
     assert not load_bundle(tmp_path / "bundle").model.settings.crops
 
 
-def test_an_open_clip_encoder_exports_and_passes_the_self_check(tmp_path):
+def test_an_open_clip_encoder_exports_once_for_two_callers_and_passes_the_self_check(tmp_path, caplog):
     """A tiny one with seeded weights, in the layout that BioCLIP has on the hub."""
     torch.manual_seed(0)
     vision, text = (
@@ -125,7 +127,9 @@ def test_an_open_clip_encoder_exports_and_passes_the_self_check(tmp_path):
     config = {"embed_dim": 32, "vision_cfg": vision, "text_cfg": {**text, "vocab_size": 9, "context_length": 4}}
     safetensors.torch.save_model(open_clip.CLIP(**config), tmp_path / "open_clip_model.safetensors")
     (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
-    model = prepare_model(f"open_clip:local-dir:{tmp_path}", "none")
+    with caplog.at_level(logging.INFO, "calibration"), ThreadPoolExecutor(2) as callers:
+        model, _ = callers.map(prepare_model, [f"open_clip:local-dir:{tmp_path}"] * 2, ["none"] * 2)
+    assert caplog.text.count("Exporting") == 1
     assert (model.size, model.width, open_backend(model.encoder, "cpu")[1]) == (64, 32, [])
     engine, log = rtx.build(model.encoder.path("fp16"), tmp_path)
     assert engine, log
