@@ -55,7 +55,7 @@ def main() -> None:
             run(set_up("all"), "wildsign", "demo", *arguments)
         case ["test", *arguments]:
             os.chdir(ROOT)
-            run(set_up("dev"), "pytest", *arguments)
+            run(set_up("dev"), "pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
         case ["gpu", bundle]:
             os.environ["WILDSIGN_TEST_BUNDLE"] = str(Path(bundle).resolve())
             os.environ["PATH"] = f"/usr/local/cuda/bin:{os.environ['PATH']}"  # where pycuda's build finds CUDA

@@ -10,6 +10,7 @@ from tests.support.processes import Mosquitto, Processes, needs, wildsign
 from wildsign.bundle import load_bundle
 from wildsign.demo.commands import DEMO_ENCODER
 from wildsign.demo.scenes import draw_photos
+from wildsign.storage import in_turn, staged
 
 SHARED = Path(os.environ.get("WILDSIGN_TEST_DATA", Path(__file__).parents[2] / "shared"))
 
@@ -27,8 +28,11 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session", autouse=True)
 def workshop(tmp_path_factory):
-    """Where models and bundles are made. Naming one lets a run without PyTorch use another's bundle."""
-    folder = Path(os.environ.get("WILDSIGN_TEST_WORKSHOP") or tmp_path_factory.mktemp("workshop"))
+    """Where models and bundles are made, once for all workers. Naming one lets a run without PyTorch use another's."""
+    base = tmp_path_factory.getbasetemp()
+    of_this_run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(os.environ.get("WILDSIGN_TEST_WORKSHOP") or of_this_run / "workshop")
+    folder.mkdir(exist_ok=True)
     os.environ["WILDSIGN_CACHE"] = str(folder / "cache")
     return folder
 
@@ -50,16 +54,22 @@ def standards():
 @pytest.fixture(scope="session")
 def training(workshop):
     listing = workshop / "training" / "labels.csv"
-    return listing if listing.exists() else draw_photos(listing.parent, {"fox": 8, "deer": 8, "badger": 8})
+    with in_turn(listing.parent):
+        return listing if listing.exists() else draw_photos(listing.parent, {"fox": 8, "deer": 8, "badger": 8})
+
+
+def calibrated(listing, path):
+    with in_turn(path):
+        if not path.exists():
+            wildsign("calibrate", listing, "--out", path, "--encoder", DEMO_ENCODER)
+    return path
 
 
 @pytest.fixture(scope="session")
 def bundle_path(workshop, training):
     """Drawn foxes, deer and badgers, through the real DINOv2-S."""
-    path = Path(os.environ.get("WILDSIGN_TEST_BUNDLE") or workshop / "bundle")
-    if not path.exists():
-        wildsign("calibrate", training, "--out", path, "--encoder", DEMO_ENCODER)
-    return path
+    given = os.environ.get("WILDSIGN_TEST_BUNDLE")
+    return Path(given) if given else calibrated(training, workshop / "bundle")
 
 
 @pytest.fixture(scope="session")
@@ -80,9 +90,8 @@ def trial(workshop, data):
     chosen = json.loads((data / "nacti" / "trials.json").read_text())[0]["train_sequences"]
     with (data / "nacti" / "labels.csv").open() as file:
         rows = [{**row, "file": data / "nacti" / row["file"]} for row in csv.DictReader(file)]
-    workshop.mkdir(exist_ok=True)
     for name, is_training in (("train.csv", True), ("test.csv", False)):
-        with (workshop / name).open("w", newline="") as file:
+        with staged(workshop / name) as scratch, scratch.open("w", newline="") as file:
             writer = csv.DictWriter(file, rows[0])
             writer.writeheader()
             writer.writerows(row for row in rows if (row["sequence"] in chosen) == is_training)
@@ -91,9 +100,7 @@ def trial(workshop, data):
 
 @pytest.fixture(scope="session")
 def real_bundle_path(trial):
-    if not (trial / "real-bundle").exists():
-        wildsign("calibrate", trial / "train.csv", "--out", trial / "real-bundle", "--encoder", DEMO_ENCODER)
-    return trial / "real-bundle"
+    return calibrated(trial / "train.csv", trial / "real-bundle")
 
 
 @pytest.fixture(scope="session")
