@@ -80,16 +80,13 @@ def write_int8(source: Path, target: Path, samples: Pixels) -> None:
 def _balance_layers(model: onnx.ModelProto, samples: Pixels) -> list[str]:
     """Shrink each input's few huge channels and enlarge their weights, or they would take all 8 bits (SmoothQuant).
 
-    Returns the layers to leave unrounded: small ones, those that rounding would still ruin, and one that reads
-    pixels, where a faint animal is a small part of each value.
+    Returns the layers to leave unrounded: small ones, and those that rounding would still ruin.
     """
     nodes, weights = model.graph.node, {tensor.name: tensor for tensor in model.graph.initializer}
     uses, exact, by_input = Counter(name for node in nodes for name in node.input), [], defaultdict(list)
-    reads_pixels = True
     for node in nodes:
-        reads_pixels &= node.op_type not in ("Conv", "LayerNormalization")
         if node.op_type == "MatMul" and node.input[1] in weights:
-            if reads_pixels or np.prod(weights[node.input[1]].dims) < LEAST_QUANTISED or uses[node.input[1]] > 1:
+            if np.prod(weights[node.input[1]].dims) < LEAST_QUANTISED or uses[node.input[1]] > 1:
                 exact.append(node.name)
             else:
                 by_input[node.input[0]].append(node)

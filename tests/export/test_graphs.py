@@ -61,10 +61,3 @@ def test_the_detector_is_right_in_true_half_precision(bundle):
 def test_dinov2_b_passes_the_self_check_in_int8(base_model):
     backend, faults = open_backend(base_model, "cpu")
     assert (backend.name, faults) == ("cpu int8", [])
-
-
-def test_the_detector_reads_pixels_unrounded_in_int8(bundle):
-    """Rounded to 8 bits again after scaling, a faint animal's few grey levels would run together."""
-    nodes = onnx.load(bundle.model.detector.path("int8")).graph.node
-    products = [node.op_type for node in nodes if "MatMul" in node.op_type]
-    assert (products[0], "MatMulInteger" in products) == ("MatMul", True)
