@@ -19,6 +19,7 @@ from edge.sources.card import in_parallel, judge_burst
 from edge.vision.episode import USUAL_SIDE
 from edge.vision.recogniser import Recogniser
 from edge.vision.thumbnails import difference, level_of, thumbnail_of
+from tests.support.films import as_triggers
 from wildsign.appearance import Appearance, Crops
 from wildsign.images import read_image
 from wildsign.kinds import tell_apart
@@ -81,8 +82,8 @@ def visits_among(species, seen):
     return len({species.judge(part).species or part for _, part in tell_apart(species, seen)})
 
 
-def one_after_another(recogniser, visits):
-    """Two species' bursts from one camera and in the same light, joined into one."""
+def one_after_another(recogniser, visits, pause):
+    """Two species' bursts from one camera and in the same light, joined into one with a `pause` between them."""
     found = [one for one in visits if one.label != "empty" and not one.notes.missed]
     scenes = {id(one): thumbnail_of(read_image(one.burst[0].path, USUAL_SIDE)) for one in found}
     pairs = [
@@ -91,7 +92,7 @@ def one_after_another(recogniser, visits):
         if first.label != second.label and level_of(difference(scenes[id(first)], scenes[id(second)])) < SAME_LIGHT
     ]
     chosen = np.random.default_rng(0).permutation(len(pairs))[:PAIRS]
-    bursts = [pairs[index][0].burst[:5] + pairs[index][1].burst[:5] for index in chosen]
+    bursts = [as_triggers([one.burst[:5] for one in pairs[index]], pause) for index in chosen]
     results = in_parallel(partial(judge_burst, recogniser), bursts, recogniser.encoder.workers)
     counts = Counter(sum(kind_of(visit.verdict.outcome) == "animal" for visit in result) for result in results)
     return ", ".join(f"{count} give {animals}" for animals, count in sorted(counts.items()))
@@ -115,4 +116,6 @@ if __name__ == "__main__":
         print(f"{name}, the first trial's test visits: {two_kinds(species, [visits[key] for key in test])}")
         if name == "nacti":
             recogniser.use(species)
-            print(f"Visits from two species' bursts: {one_after_another(recogniser, [visits[key] for key in test])}")
+            for pause in (20, 0):
+                counts = one_after_another(recogniser, [visits[key] for key in test], pause)
+                print(f"Visits from two species' bursts, {pause} s apart: {counts}")

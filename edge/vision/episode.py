@@ -1,6 +1,7 @@
 """An episode: a burst, a clip or a stretch of live video, as frames with times."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from edge.vision.thumbnails import Thumbnail
 from wildsign.images import Pixels, read_image
 
 USUAL_SIDE = 448  # pixels on the short side: enough for the detector, and for all but small crops
+PAUSE_SECONDS = 5.0
 
 
 @dataclass(eq=False)
@@ -41,3 +43,12 @@ class Episode:
     one_moment: bool = False  # a lone photo or its copies, in which stillness says nothing
     early: bool = False  # the start of one that is still being recorded
     goes_on: bool = False  # cut for its length, so the next begins with its last frame
+
+    def triggers(self) -> list["Episode"]:
+        """Its photos, cut at each pause."""
+        starts = [
+            index
+            for index, (before, after) in enumerate(pairwise(self.frames), 1)
+            if after.is_photo and after.time - before.time > PAUSE_SECONDS
+        ]
+        return [Episode(self.frames[start:end]) for start, end in pairwise([0, *starts, len(self.frames)])]

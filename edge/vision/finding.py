@@ -9,7 +9,7 @@ import numpy as np
 from edge.vision.crops import WHOLE
 from edge.vision.detector import Candidate
 from edge.vision.episode import Episode, Frame
-from edge.vision.motion import Motion
+from edge.vision.motion import LARGER, Motion
 from edge.vision.recogniser import Recogniser
 from edge.vision.scanner import Scanner
 from wildsign.model import similarity
@@ -50,12 +50,25 @@ class Findings:
 
 
 def find(recogniser: Recogniser, episode: Episode) -> Findings:
+    """A trigger that shows no animal beside the others is searched again alone, where they cannot explain it away."""
     motion = Motion(episode, recogniser.settings)
+    whole = _search(recogniser, motion, episode.one_moment)
+    found, nobody = list(whole.detections), whole.nobody
+    for trigger in episode.triggers():
+        kinds = {one.kind for one in found if one.frame in trigger.frames}
+        if "animal" not in kinds and 1 < len(trigger.frames) < len(episode.frames):
+            alone = _search(recogniser, Motion(trigger, recogniser.settings), episode.one_moment)
+            found += [one for one in alone.detections if one.kind not in kinds]
+            nobody &= alone.nobody
+    return Findings([replace(one, passage=motion.passages[one.frame]) for one in found], nobody)
+
+
+def _search(recogniser: Recogniser, motion: Motion, one_moment: bool) -> Findings:
     frames = motion.pick()
     if limits := recogniser.settings.detector:
-        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, episode.one_moment).run()
+        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, one_moment).run()
     moved = any(motion.regions(frame) for frame in frames)
-    shown = frames if moved or episode.one_moment else []
+    shown = frames if moved or one_moment else []
     return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], False)
 
 
@@ -106,9 +119,7 @@ class _Search:
         found += self._faint(found)
         found = self._reconciled(found) or self._still(candidates)
         nobody = "person" in self.limits.kinds and not hinted and all(one.kind == "animal" for one in found)
-        sure, passages = self.limits.sure, self.motion.passages
-        weighed = [replace(one, weight=min(one.confidence / sure, 1), passage=passages[one.frame]) for one in found]
-        return Findings(weighed, nobody)
+        return Findings([replace(one, weight=min(one.confidence / self.limits.sure, 1)) for one in found], nobody)
 
     def _examined(self) -> list[Frame]:
         """A few frames across the episode, and then each with movement that its passage does not explain."""
@@ -147,7 +158,7 @@ class _Search:
             moved = self.motion.moved(frame, box)
             if kind != "animal" or confidence >= limits.sure:
                 found.append(Detection(frame, box, kind, confidence, moved, "detected"))
-            elif moved and confidence >= self._moving(frame, box):
+            elif moved and confidence >= self._moving(frame, box) and not self._is_ghost(frame, box, found):
                 # A distant walker scores alike for person and animal, until a zoom tells.
                 near = self._zoom(frame, box) if self._may_be_a_person(candidate) else None
                 if near and near.kind == "person" and near.confidence >= limits.person:
@@ -213,6 +224,11 @@ class _Search:
             return bool(similarity(*features) >= SAME_LOOK)
 
         return [replace(one, kind="animal") if one in people and is_the_animal(one) else one for one in found]
+
+    def _is_ghost(self, frame: Frame, box: Box, surer: list[Detection]) -> bool:
+        """Of two frames each is the other's background, so a stone seems to move where the animal covers it."""
+        covering = (one.box for one in surer if one.frame is not frame and one.box.overlap(box) > 0.5)
+        return len(self.frames) == 2 and any(other.area > LARGER * box.area for other in covering)
 
     def _moving(self, frame: Frame, subject: Box | None = None) -> float:
         """The confidence that an animal needs if it moved. With a moth or a web about, that proves less."""

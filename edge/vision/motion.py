@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.vision.episode import Episode, Frame
+from edge.vision.episode import PAUSE_SECONDS, Episode, Frame
 from edge.vision.light import is_glare, is_shadow
 from edge.vision.thumbnails import HEIGHT, WIDTH, Thumbnail, difference, level_of, within
 from wildsign.photos import Box
@@ -18,7 +18,6 @@ from wildsign.pipeline import PipelineSettings
 BACKGROUND_FRAMES = 64
 LARGER = 3.0  # a region also holds its subject's shadow, and a margin
 OTHER_EXPOSURE = 0.3  # in log brightness, as when a flash fails
-PAUSE_SECONDS = 5.0
 _JOIN = np.ones((7, 7), np.uint8)
 
 

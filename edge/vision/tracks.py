@@ -80,16 +80,16 @@ def choose_crops(recogniser: Recogniser, animals: list[Detection]) -> list[Detec
     weights, passages = np.array([(one.weight, one.passage) for one in animals]).T
     worth = np.where(_may_lead_or_follow(animals), 1, weights)
     rows = [int(np.argmax([one.confidence for one in animals]))]
-    while len(rows) < min(settings.max_crops, len(animals)):
+    while True:
         distances = _distances(animals, [animals[row] for row in rows]).min(1)
         novelty = weights * distances
         novelty[rows] = -1
         if len(rows) >= settings.first_crops:
-            novelty[(worth * distances < settings.least_novelty) & np.isin(passages, passages[rows])] = -1
+            is_no_news = (worth * distances < settings.least_novelty) | (len(rows) >= settings.max_crops)
+            novelty[is_no_news & np.isin(passages, passages[rows])] = -1
         if novelty.max() < 0:
-            break
+            return [animals[row] for row in rows]
         rows.append(int(novelty.argmax()))
-    return [animals[row] for row in rows]
 
 
 def _may_lead_or_follow(animals: list[Detection]) -> list[bool]:

@@ -1,5 +1,8 @@
 """Drawn video, as frames with their times."""
 
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+
 import cv2
 import numpy as np
 
@@ -41,3 +44,13 @@ def write_video(path, frames):
         writer.write(pixels[..., ::-1].copy())
     writer.release()
     return path
+
+
+def as_triggers(bursts, pause):
+    """One burst, as a camera makes it that shoots each of these within a second, and then waits."""
+    start = datetime(2026, 6, 1, tzinfo=timezone.utc)
+    return tuple(
+        replace(photo, time=start + timedelta(seconds=number * pause), timed_by_file=False)
+        for number, burst in enumerate(bursts)
+        for photo in burst
+    )
