@@ -11,12 +11,20 @@ python3 dev.py setup
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+
+
+def usable_python() -> str:
+    """This one, unless it is newer than the libraries have builds for."""
+    newest = (ROOT / ".python-version").read_text().strip()
+    if sys.version_info[:2] <= tuple(map(int, newest.split("."))):
+        return sys.executable
+    return shutil.which(f"python{newest}") or sys.exit(f"Install Python {newest}: ONNX Runtime has no later build yet.")
 
 
 def set_up(extras: str, folder: Path = ROOT / ".venv", with_jetpack: bool = False) -> str:
@@ -26,9 +34,8 @@ def set_up(extras: str, folder: Path = ROOT / ".venv", with_jetpack: bool = Fals
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing into {folder}. This takes a few minutes, once.", file=sys.stderr)
         if not (folder / "bin" / "pip").exists():
-            venv.create(folder, with_pip=True, system_site_packages=with_jetpack)
-            if with_jetpack:  # its pip 22.0.2 builds with the system's setuptools, which is too old
-                subprocess.call([python, "-m", "pip", "install", "--quiet", "--upgrade", "pip"])
+            options = ["--system-site-packages", "--upgrade-deps"] if with_jetpack else []  # its own pip is too old
+            subprocess.check_call([usable_python(), "-m", "venv", *options, folder])
         if subprocess.call([python, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]):
             sys.exit("The install failed: see pip's message above.")
         stamp.write_text(wanted)

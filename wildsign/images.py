@@ -67,7 +67,7 @@ def read_image(source: Path | bytes, short_side: int) -> Pixels:
         if image.mode.startswith("I"):
             # Deep grey files rarely use all 16 bits, and Pillow would clip them to white.
             deep = np.asarray(image, np.float32)
-            image = Image.fromarray((deep * (255 / max(deep.max(), 255))).astype(np.uint8))
+            image = Image.fromarray((deep * (255 / max(float(deep.max()), 255))).astype(np.uint8))
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 

@@ -32,7 +32,7 @@ def _doubt_of_known(shown: Features) -> Features:
 
 def differ(species: SpeciesSet, first: Appearance, second: Appearance) -> bool:
     means = np.stack([first.features, second.features])
-    shown = np.array([1 if one.clarity is None else one.clarity for one in (first, second)])
+    shown = np.array([1 if one.clarity is None else one.clarity for one in (first, second)], np.float32)
     return bool(_likeness(species, means, shown, _doubt_of_known)[0, 1] < species.rules.alike)
 
 
@@ -74,15 +74,17 @@ def _likeness(
     directions, doubts = species.directions(means), doubt(shown)
     cosines = directions @ directions.T
     plainly_two = np.outer(sure, sure) & (cosines < UNLIKE)
-    return np.where(plainly_two, cosines, cosines + np.maximum.outer(doubts, doubts))
+    likeness: Features = np.where(plainly_two, cosines, cosines + np.maximum.outer(doubts, doubts))
+    return likeness
 
 
 def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tuple[list[Rows], list[float]]:
     """Join the two most alike groups, again and again. Returns what is left, and the likeness of each join."""
     groups, links = [[row] for row in range(len(crops.weights))], []
-    means, shown = crops.features.copy(), np.where(crops.cut_off, CUT_OFF_WEIGHT, 1) * crops.weights
+    means, shown = crops.features.copy(), np.where(crops.cut_off, CUT_OFF_WEIGHT * crops.weights, crops.weights)
     while len(groups) > 1:
-        likeness = _likeness(species, means, shown, doubt, [crops.weights[group].max() >= 1 for group in groups])
+        sure = [bool(crops.weights[group].max() >= 1) for group in groups]
+        likeness = _likeness(species, means, shown, doubt, sure)
         np.fill_diagonal(likeness, -math.inf)
         first, second = sorted(divmod(int(likeness.argmax()), len(groups)))
         if likeness[first, second] < least:

@@ -20,13 +20,14 @@ def clip_frames(path: Path, interval: float = FRAME_SECONDS) -> Iterator[tuple[f
             if not clip.streams.video:
                 raise ValueError("it holds no video")
             stream = clip.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            decoder = stream.codec_context
+            if decoder.width * decoder.height > MAX_PIXELS:
                 raise ValueError(f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels")
-            stream.thread_type = "AUTO"
+            decoder.thread_type = "AUTO"
             step, origin, seconds, due = 1 / float(stream.guessed_rate or 25), None, -1.0, 0.0
             # Most frames are not looked at, so those that no other needs stay undecoded. An AVI times them by count.
             if 4 * step <= interval and clip.format.name != "avi":
-                stream.codec_context.skip_frame = "NONREF"
+                decoder.skip_frame = "NONREF"
             for number, frame in enumerate(clip.decode(stream)):
                 stamp = number * step if frame.time is None else frame.time
                 origin = stamp if origin is None else origin

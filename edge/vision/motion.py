@@ -184,4 +184,4 @@ class Motion:
             return sum(region.strength for region in self.regions(frames[index]))
 
         runs = np.array_split(np.arange(1, len(frames) - 1), most - 2)
-        return [frames[0], *(frames[max(run, key=liveliness)] for run in runs), frames[-1]]
+        return [frames[0], *(frames[max(run.tolist(), key=liveliness)] for run in runs), frames[-1]]

@@ -152,6 +152,14 @@ def test_a_video_file_gives_each_visit_once(bundle_path, tmp_path):
     assert "not a video" in wildsign("classify", bundle_path, tmp_path / "x.mp4", fails=True).stderr
 
 
+def test_a_clip_whose_title_is_not_utf8_keeps_its_frames_and_its_time(tmp_path):
+    tags = "-metadata", b"title=caf\xe9", "-metadata", "date=2020-03-16 21:05:09"
+    source = "-v error -f lavfi -i testsrc=duration=1"
+    subprocess.run([needs("ffmpeg"), *source.split(), *tags, tmp_path / "clip.avi"], check=True)
+    ((clip,),) = read_unlabelled(tmp_path)
+    assert (str(clip.time), len([*clip_frames(clip.path)])) == ("2020-03-16 21:05:09", 5)
+
+
 def test_a_clip_with_frames_that_need_no_decoding_keeps_its_times_and_its_end(tmp_path):
     path, source = tmp_path / "clip.mp4", "-v error -f lavfi -i testsrc=duration=4:rate=30 -pix_fmt yuv420p -bf 3"
     subprocess.run([needs("ffmpeg"), *source.split(), path], check=True)

@@ -62,8 +62,8 @@ def draw_background(random: np.random.Generator) -> Image.Image:
     image = Image.new("RGB", (WIDTH, HEIGHT), "#55703f")
     draw = ImageDraw.Draw(image)
     draw.rectangle((0, 0, WIDTH, HEIGHT // 3), "#2c4630")
-    for x, width in zip(random.integers(0, WIDTH, 9), random.integers(10, 35, 9), strict=True):
-        draw.rectangle((int(x), 0, int(x + width), int(random.integers(150, 210))), "#453627")
+    for x, width in zip(random.integers(0, WIDTH, 9).tolist(), random.integers(10, 35, 9).tolist(), strict=True):
+        draw.rectangle((x, 0, x + width, int(random.integers(150, 210))), "#453627")
     for x, y, shade in random.integers((0, HEIGHT // 3, -22), (WIDTH, HEIGHT, 22), (2500, 3)).tolist():
         draw.line((x, y, x + shade // 5, y - 12), (88 + shade, 116 + shade, 62 + shade), 2)
     return image.filter(ImageFilter.GaussianBlur(1))

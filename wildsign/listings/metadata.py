@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dateutil import parser
 from PIL.ExifTags import IFD, Base
@@ -56,11 +56,10 @@ def _photo_times(path: Path) -> Iterator[datetime | None]:
 def opened_clip(path: Path) -> Iterator["av.container.InputContainer"]:
     import av  # here, since a unit without clips can spare its memory
 
+    # Cameras write tags in any encoding. Before PyAV 19, which JetPack 6's Python cannot have, that is an error.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     # From an open file and with no other protocol, so that a playlist in disguise can fetch nothing.
-    with (
-        path.open("rb") as file,
-        av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace") as clip,
-    ):
+    with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}, **lenient) as clip:
         yield clip
 
 
