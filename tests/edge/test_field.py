@@ -12,7 +12,9 @@ from PIL import Image
 from edge.sources.card import judge_burst
 from edge.sources.clips import clip_frames
 from edge.sources.live import Watcher
-from tests.support.films import RATE, write_video
+from edge.vision.detector import Candidate
+from edge.vision.scanner import Scanner
+from tests.support.films import RATE, as_triggers, write_video
 from tests.support.nuisances import NUISANCES
 from wildsign.images import read_image
 from wildsign.labels import NOT_SPECIES
@@ -99,6 +101,29 @@ def test_a_subject_that_keeps_still_is_announced_once(real_recogniser, other_sit
     assert (words(judge_burst(real_recogniser, next_week, before=first)) == ["empty"]) == (label == "vehicle")
     elsewhere = next(burst for burst in photos if burst is not surest)
     assert words(judge_burst(real_recogniser, later, before=elsewhere)) != ["empty"]
+
+
+def test_a_vehicle_that_fills_the_view_is_not_the_one_before_it(real_recogniser, other_sites, burst_of):
+    first, photo = (next(one for one in other_sites if name in one[0].name) for name in ("598de88f", "5a13096b"))
+    second = burst_of(with_noise(read_image(photo[0].path, 480), 2))
+    assert words(judge_burst(real_recogniser, second, before=first)) == ["vehicle"]
+
+
+@pytest.mark.parametrize(("squirrel", "bobcat_again"), [((7466, 3), 0), ((6925, 2), 0), ((6770, 3), 5)])
+def test_a_faint_animal_is_found_in_its_own_trigger(real_recogniser, nacti, burst_of, squirrel, bobcat_again):
+    bobcat = nacti("bobcat", 6670, 4)
+    triggers = [*[bobcat] * (4 if bobcat_again else 1), nacti("squirrel", *squirrel), *[bobcat] * bobcat_again]
+    burst = as_triggers([burst_of(frames) for frames in triggers], 20)
+    assert words(judge_burst(real_recogniser, burst)) == ["bobcat", "squirrel"]
+
+
+def test_of_two_photos_the_ground_that_an_animal_has_left_is_no_animal(real_recogniser, nacti, burst_of, monkeypatch):
+    pig, ground = nacti("wild_pig", 6818)[0], np.median(nacti("striped_skunk", 6705, 5), axis=0).astype(np.uint8)
+    burst, detect = burst_of([pig, ground]), Scanner.detect
+    (visit,) = judge_burst(real_recogniser, burst)
+    stone = Candidate(max(visit.boxes, key=visit.boxes.get).scaled(0.3), {"animal": 0.05, "person": 0, "vehicle": 0})
+    monkeypatch.setattr(Scanner, "detect", lambda scanner, frame: [*detect(scanner, frame), stone])
+    assert [[*visit.boxes_by_file] for visit in judge_burst(real_recogniser, burst)] == [[burst[0].name]]
 
 
 def test_each_kind_in_a_burst_is_a_visit_with_its_own_photos(real_recogniser, nacti, burst_of):
