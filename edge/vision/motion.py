@@ -58,7 +58,7 @@ class Motion:
     """The background is the median frame, so it needs no frame without the subject. Of two, it is the other."""
 
     def __init__(self, episode: Episode, settings: PipelineSettings) -> None:
-        self._settings, self._frames = settings, episode.frames
+        self._settings, self._episode, self._frames = settings, episode, episode.frames
         self._sample = self._frames[:: len(self._frames) // (BACKGROUND_FRAMES + 1) + 1]
         self._regions: dict[Frame, list[Region]] = {}
         self._locals: dict[Frame, Thumbnail] = {}
@@ -175,7 +175,7 @@ class Motion:
         return min(frames, key=lambda frame: self._local(frame).sum())
 
     def pick(self) -> list[Frame]:
-        """The frames to examine: the first, the last, and the liveliest of each equal run between."""
+        """The frames to examine: the first, the last, the liveliest of each equal run between, and lone photos."""
         frames, most = self._frames, self._settings.max_frames
         if len(frames) <= most:
             return list(frames)
@@ -184,4 +184,8 @@ class Motion:
             return sum(region.strength for region in self.regions(frames[index]))
 
         runs = np.array_split(np.arange(1, len(frames) - 1), most - 2)
-        return [frames[0], *(frames[max(run.tolist(), key=liveliness)] for run in runs), frames[-1]]
+        picked = {frames[0], *(frames[max(run.tolist(), key=liveliness)] for run in runs), frames[-1]}
+        # No other frame speaks for a trigger's only photo.
+        lone = (trigger.frames[0] for trigger in self._episode.triggers() if len(trigger.frames) == 1)
+        picked.update(filter(self.regions, lone))
+        return [frame for frame in frames if frame in picked]

@@ -117,6 +117,13 @@ def test_a_faint_animal_is_found_in_its_own_trigger(real_recogniser, nacti, burs
     assert words(judge_burst(real_recogniser, burst)) == ["bobcat", "squirrel"]
 
 
+def test_no_trigger_of_one_photo_is_passed_over_in_a_long_burst(real_recogniser, nacti, burst_of):
+    bobcat = nacti("bobcat", 6670, 4)
+    photos = burst_of([*bobcat * 2, bobcat[0], *nacti("striped_skunk", 6707), *bobcat[2:], *bobcat * 7])
+    burst = as_triggers([[photo] for photo in photos], 10)
+    assert words(judge_burst(real_recogniser, burst)) == ["bobcat", "striped_skunk"]
+
+
 def test_of_two_photos_the_ground_that_an_animal_has_left_is_no_animal(real_recogniser, nacti, burst_of, monkeypatch):
     pig, ground = nacti("wild_pig", 6818)[0], np.median(nacti("striped_skunk", 6705, 5), axis=0).astype(np.uint8)
     burst, detect = burst_of([pig, ground]), Scanner.detect
