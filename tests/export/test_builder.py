@@ -40,14 +40,19 @@ print(len(names) > 30, int(real.NetworkDefinitionCreationFlag.STRONGLY_TYPED), m
 """
 
 
-@pytest.mark.parametrize(
-    ("package", "version", "expected"),
-    [("cu12", "10.3.0", "True 1 []"), ("cu13", "11.4.0.106", "True 0 ['BuilderFlag.FP16']")],
+# TensorRT 10.3 has no build for a newer Python, so `.ci/run` runs this test on both of its Pythons.
+BINDINGS = (
+    ("cu12", "10.3.0", "True 1 []")
+    if sys.version_info < (3, 13)
+    else ("cu13", "11.4.0.106", "True 0 ['BuilderFlag.FP16']")
 )
-def test_every_tensorrt_name_that_we_use_is_in_the_real_bindings(tmp_path, package, version, expected):
+
+
+def test_every_tensorrt_name_that_we_use_is_in_the_real_bindings(tmp_path):
     """The FP16 flag is used only where it exists. NVIDIA's libraries are replaced by empty ones."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("needs NVIDIA's bindings, which exist for x86-64 Linux only")
+    package, version, expected = BINDINGS
     install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path]
     subprocess.run([*install, f"tensorrt-{package}-bindings=={version}"], check=True, capture_output=True)
     symbols = subprocess.check_output([needs("nm"), "-D", "-u", tmp_path / "tensorrt_bindings/tensorrt.so"], text=True)
