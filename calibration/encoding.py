@@ -32,7 +32,7 @@ from wildsign.photos import Box, Burst, Photo
 from wildsign.species import Verdict
 from wildsign.storage import cache_folder, open_database
 
-PIPELINE_VERSION = 11  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
+PIPELINE_VERSION = 12  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
 COLOUR_VISITS = 128  # each costs one more pass of the encoder
 _SCHEMA = "CREATE TABLE visits (key BLOB PRIMARY KEY, example BLOB, notes TEXT)"
 
@@ -111,20 +111,21 @@ def encode_with(recogniser: Recogniser, bursts: Sequence[Burst], in_grey: Collec
 
         def cached(burst: Burst) -> Encoded:
             files = [(photo.path.resolve(), photo.box, *_fingerprint(photo.path)) for photo in burst]
-            greyed = burst in in_grey
-            key = hashlib.sha256(ascii((pipeline, greyed, files)).encode()).digest()
+            key = hashlib.sha256(ascii((pipeline, files)).encode()).digest()
             with lock:
                 row = cache.execute("SELECT example, notes FROM visits WHERE key = ?", [key]).fetchone()
-            if row is None:
-                example, notes = _encode(recogniser, burst, greyed)
-                row = example and pack([example]), notes.model_dump_json()
-                if not notes.damaged:  # a failure may pass, as when a drive was not mounted
-                    with lock, cache:
-                        cache.execute("INSERT OR REPLACE INTO visits VALUES (?, ?, ?)", [key, *row])
-            source: Source = "model" if all(photo.model_labelled for photo in burst) else "person"
-            label, site = burst[0].label or "", burst[0].site
-            example = replace(unpack(row[0])[0], label=label, site=site, source=source) if row[0] else None
-            return Encoded(burst, example, Notes.model_validate_json(row[1]))
+            # Labels decide what is shown in grey, so that is not in the key: correcting them costs no second look.
+            greyed = burst in in_grey
+            if row:
+                visit = _restored(burst, row, greyed)
+                if not greyed or visit.notes.infrared or not visit.example or visit.example.colour is not None:
+                    return visit
+            example, notes = _encode(recogniser, burst, greyed)
+            row = pack([example]) if example else None, notes.model_dump_json()
+            if not notes.damaged:  # a failure may pass, as when a drive was not mounted
+                with lock, cache:
+                    cache.execute("INSERT OR REPLACE INTO visits VALUES (?, ?, ?)", [key, *row])
+            return _restored(burst, row, greyed)
 
         console = Console(stderr=True)
         results = in_parallel(cached, bursts, recogniser.encoder.workers)
@@ -134,6 +135,16 @@ def encode_with(recogniser: Recogniser, bursts: Sequence[Burst], in_grey: Collec
         account.add(visit.burst, visit.damaged)
     log.info("%s", account)
     return encoded
+
+
+def _restored(burst: Burst, row: tuple[bytes | None, str], greyed: bool) -> Encoded:
+    (packed, notes), example = row, None
+    if packed:
+        (stored,) = unpack(packed)
+        source: Source = "model" if all(photo.model_labelled for photo in burst) else "person"
+        colour = stored.colour if greyed else None
+        example = replace(stored, label=burst[0].label or "", site=burst[0].site, source=source, colour=colour)
+    return Encoded(burst, example, Notes.model_validate_json(notes))
 
 
 def _fingerprint(path: Path) -> tuple[int, ...]:

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -94,6 +95,18 @@ def test_a_stopped_run_resumes_from_cached_features(bundle, tmp_path):
     encoding.encode_with(recogniser, bursts)
     assert 0 < whole - half <= half + 1
     assert recogniser.encoder.passes == whole
+
+
+def test_corrected_labels_cost_no_second_look_and_results_do_not_depend_on_the_cache(recogniser, tmp_path):
+    (fox,) = read_labelled(draw_photos(tmp_path, {"fox": 1}, seed=6))
+    empty = tuple(replace(photo, label="empty") for photo in fox)
+
+    def looked_and_greyed(burst):
+        passes = recogniser.detector.passes
+        (visit,) = encoding.encode_with(recogniser, [burst], encoding.colour_sample([burst]))
+        return recogniser.detector.passes > passes, visit.example.colour is not None
+
+    assert [*map(looked_and_greyed, (empty, fox, empty, fox))] == [(1, 0), (1, 1), (0, 0), (0, 1)]
 
 
 def test_teaching_adds_a_species_without_pytorch_or_a_new_engine(bundle_path, bundle, tmp_path):
