@@ -73,8 +73,9 @@ def own_classes(file: Path) -> list[str]:
 
 def prepare_model(encoder: str | Path, detector: str, classes: list[str] | None = None) -> Model:
     """`encoder` is a pretrained encoder's name, or a graph's file. `classes` are those of the user's own head."""
-    encoder_graph = _prepare_encoder(encoder)
+    # First, since a mistyped file should not cost the encoder's export.
     detector_graph, detector_settings = (None, None) if detector.lower() == NO_DETECTOR else _prepare_detector(detector)
+    encoder_graph = _prepare_encoder(encoder)
     return Model(
         encoder.name if isinstance(encoder, Path) else encoder,
         encoder_graph,
