@@ -227,7 +227,7 @@ class _Search:
 
     def _is_ghost(self, frame: Frame, box: Box, surer: list[Detection]) -> bool:
         """Of two frames each is the other's background, so a stone seems to move where the animal covers it."""
-        covering = (one.box for one in surer if one.frame is not frame and one.box.overlap(box) > 0.5)
+        covering = (one.box for one in surer if one.frame is not frame and one.moved and one.box.overlap(box) > 0.5)
         return len(self.frames) == 2 and any(other.area > LARGER * box.area for other in covering)
 
     def _moving(self, frame: Frame, subject: Box | None = None) -> float:
