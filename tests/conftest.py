@@ -58,10 +58,10 @@ def training(workshop):
         return listing if listing.exists() else draw_photos(listing.parent, {"fox": 8, "deer": 8, "badger": 8})
 
 
-def calibrated(listing, path):
+def calibrated(path, *arguments):
     with in_turn(path):
         if not path.exists():
-            wildsign("calibrate", listing, "--out", path, "--encoder", DEMO_ENCODER)
+            wildsign("calibrate", *arguments, "--out", path, "--encoder", DEMO_ENCODER)
     return path
 
 
@@ -69,7 +69,13 @@ def calibrated(listing, path):
 def bundle_path(workshop, training):
     """Drawn foxes, deer and badgers, through the real DINOv2-S."""
     given = os.environ.get("WILDSIGN_TEST_BUNDLE")
-    return Path(given) if given else calibrated(training, workshop / "bundle")
+    return Path(given) if given else calibrated(workshop / "bundle", training)
+
+
+@pytest.fixture(scope="session")
+def encoder_only(workshop):
+    """A bundle that loads in a fifth of the time, for what goes the same way with either network."""
+    return calibrated(workshop / "encoder-only", "--detector", "none")
 
 
 @pytest.fixture(scope="session")
@@ -100,7 +106,7 @@ def trial(workshop, data):
 
 @pytest.fixture(scope="session")
 def real_bundle_path(trial):
-    return calibrated(trial / "train.csv", trial / "real-bundle")
+    return calibrated(trial / "real-bundle", trial / "train.csv")
 
 
 @pytest.fixture(scope="session")

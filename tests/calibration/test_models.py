@@ -52,10 +52,16 @@ def trained():
     return encoder, head
 
 
-def test_a_users_own_model_goes_through_to_an_engine(trained, training, tmp_path):
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    return draw_photos(tmp_path_factory.mktemp("few"), dict.fromkeys(CLASSES, 2))
+
+
+def test_a_users_own_model_goes_through_to_an_engine(trained, few, tmp_path):
     export_model(*trained, tmp_path / "mine.onnx", classes=CLASSES, size=SIZE)
     assert trained[1].training
-    wildsign("calibrate", training, "--model", tmp_path / "mine.onnx", "--out", tmp_path / "bundle")
+    flags = "--model", tmp_path / "mine.onnx", "--out", tmp_path / "bundle", "--false-unknown-rate", 0.2
+    wildsign("calibrate", few, *flags)
     bundle = load_bundle(tmp_path / "bundle")
     assert (bundle.species.rules.score, bundle.species.rules.names, len(bundle.species.head)) == (
         "published",
@@ -73,13 +79,11 @@ def test_a_users_own_model_goes_through_to_an_engine(trained, training, tmp_path
     assert engine, log
 
 
-def test_a_wrong_class_order_is_an_error_that_names_it(trained, training, tmp_path):
+def test_a_wrong_class_order_is_an_error_that_names_it(trained, few, tmp_path):
     with pytest.raises(WildsignError, match="3 outputs but 2 classes"):
         export_model(*trained, tmp_path / "mine.onnx", classes=CLASSES[:2], size=SIZE)
     export_model(*trained, tmp_path / "mine.onnx", classes=[*CLASSES[1:], CLASSES[0]], size=SIZE)
-    result = wildsign(
-        "calibrate", training, "--model", tmp_path / "mine.onnx", "--out", tmp_path / "bundle", fails=True
-    )
+    result = wildsign("calibrate", few, "--model", tmp_path / "mine.onnx", "--out", tmp_path / "bundle", fails=True)
     assert "class order and the preprocessing" in result.stderr
     assert not (tmp_path / "bundle").exists()
 

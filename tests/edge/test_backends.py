@@ -20,45 +20,45 @@ def photo(training):
 
 
 @pytest.fixture
-def board(bundle_path, tmp_path):
+def board(encoder_only, tmp_path):
     def command(*arguments, version="11.4.1", faults="", fails=False):
         env = {"PYTHONPATH": str(ROOT / "tests/support/standin"), "WILDSIGN_CACHE": str(tmp_path)}
         env |= {"STANDIN_VERSION": version, "STANDIN_FAULTS": faults}
-        result = wildsign(*(arguments or ("export", bundle_path)), env=env, fails=fails)
+        result = wildsign(*(arguments or ("export", encoder_only)), env=env, fails=fails)
         return result.stdout + result.stderr
 
     return command
 
 
 def test_an_engine_is_built_once_and_again_when_stale_or_damaged(board, tmp_path):
-    assert "the detector on tensorrt fp16 takes" in board(version="10.3.0", faults="timings")
+    assert "the encoder on tensorrt fp16 takes" in board(version="10.3.0", faults="timings")
     assert "Building" not in board(version="10.3.0")
     assert "from another TensorRT or board, and was rebuilt" in board()
-    (engine,) = tmp_path.glob("engines/*detector*.engine")
+    (engine,) = tmp_path.glob("engines/*encoder*.engine")
     engine.write_bytes(engine.read_bytes()[:-1])
     assert "was damaged, and was rebuilt" in board()
 
 
-def test_fp16_that_gives_nan_yields_to_fp32_and_is_not_built_again(board, bundle_path, photo):
+def test_fp16_that_gives_nan_yields_to_fp32_and_is_not_built_again(board, encoder_only, photo):
     first = board(faults="fp16-nan")
-    for output in (first, again := board("classify", bundle_path, photo, faults="fp16-nan")):
+    for output in (first, again := board("classify", encoder_only, photo, faults="fp16-nan")):
         assert "tensorrt fp16 gave NaN" in output
         assert "tensorrt fp32 for the encoder" in output
     assert "Building" not in again
 
 
-def test_a_build_that_failed_keeps_tensorrts_words_and_only_export_tries_again(board, bundle_path, photo):
-    first, again = (board("classify", bundle_path, photo, faults="build") for _ in range(2))
+def test_a_build_that_failed_keeps_tensorrts_words_and_only_export_tries_again(board, encoder_only, photo):
+    first, again = (board("classify", encoder_only, photo, faults="build") for _ in range(2))
     assert all("[E] no tactic" in output and "Back end: cpu" in output for output in (first, again))
     assert ("Building" in first, "Building" in again, "Building" in board()) == (True, False, True)
 
 
 @pytest.mark.parametrize("whole_service", [True, False])
 def test_a_stop_during_a_build_ends_the_unit_and_counts_as_no_failure(
-    bundle_path, photo, processes, tmp_path, whole_service
+    encoder_only, photo, processes, tmp_path, whole_service
 ):
     env = {"PYTHONPATH": str(ROOT / "tests/support/standin"), "WILDSIGN_CACHE": str(tmp_path), "STANDIN_FAULTS": "slow"}
-    flags = "--bundle", bundle_path, "--source", photo, "--unit", "a", "--state", tmp_path, "--broker", "127.0.0.1:1"
+    flags = "--bundle", encoder_only, "--source", photo, "--unit", "a", "--state", tmp_path, "--broker", "127.0.0.1:1"
     unit = processes.start(*WILDSIGN, "run", *flags, env=env)
     (builder,) = eventually(lambda: "Building" in unit.output() and psutil.Process(unit.pid).children())
     for process in (unit, builder)[: 1 + whole_service]:
@@ -105,8 +105,8 @@ def test_each_silent_failure_is_named(board, version, faults, cause):
     assert cause in board(version=version, faults=faults, fails=True)
 
 
-def test_an_engine_that_is_wrong_only_on_part_of_a_frame_is_refused(board):
-    assert "wrong boxes" in board(faults="context", fails=True)
+def test_an_engine_that_is_wrong_only_on_part_of_a_frame_is_refused(board, bundle_path):
+    assert "wrong boxes" in board("export", bundle_path, faults="context", fails=True)
 
 
 def test_both_back_ends_give_the_same_verdicts(board, bundle_path, training, tmp_path):
@@ -116,7 +116,7 @@ def test_both_back_ends_give_the_same_verdicts(board, bundle_path, training, tmp
         shutil.copy(photo, few)
     outputs = [board("classify", bundle_path, few, "--json", "--backend", name) for name in ("auto", "cpu")]
     gpu, cpu = ([json.loads(line) for line in output.splitlines() if line[0] == "{"] for output in outputs)
-    assert "Back end: tensorrt fp16" in outputs[0]
+    assert all(f"Back end: tensorrt fp16 for the {role}" in outputs[0] for role in ("encoder", "detector"))
     assert [line["nearest"] for line in gpu] == [line["nearest"] for line in cpu]
     assert [line["score"] for line in gpu] == pytest.approx([line["score"] for line in cpu], rel=0.5)
 

@@ -23,13 +23,13 @@ sys.path = paths
 
 
 @pytest.fixture
-def doctor(bundle_path, training, tmp_path):
+def doctor(encoder_only, training, tmp_path):
     def report(*flags, faults="", runtime=None):
         if runtime:
             (tmp_path / "onnxruntime.py").write_text(BROKEN_RUNTIME.format(failure=runtime))
         env = {"PYTHONPATH": f"{tmp_path}:{STANDIN}", "WILDSIGN_CACHE": str(tmp_path), "STANDIN_FAULTS": faults}
         result = wildsign(
-            *("doctor", "--bundle", bundle_path, "--unit", "ridge", "--state", tmp_path),
+            *("doctor", "--bundle", encoder_only, "--unit", "ridge", "--state", tmp_path),
             *("--broker", f"mqtt://ranger:hunter2@127.0.0.1:{free_port()}"),
             *("--source", training.with_name("visit0-000-1.jpg"), *flags),
             env=env,
@@ -41,8 +41,8 @@ def doctor(bundle_path, training, tmp_path):
     return report
 
 
-def test_both_engines_are_timed_and_compared_and_a_wrong_one_is_named(doctor):
-    report = doctor(faults="dark-boxes")
+def test_both_engines_are_timed_and_compared_and_a_wrong_one_is_named(doctor, bundle_path):
+    report = doctor("--bundle", bundle_path, faults="dark-boxes")
     assert "tensorrt: 11.4.1" in report
     assert re.search(r"FAILED engine .*encoder on tensorrt fp16 takes \d.*detector on tensorrt fp16 takes \d", report)
     assert re.search(r"encoder agrees with the CPU \(9 pictures, least cosine (1\.0|0\.999).* ms on cpu fp32", report)
@@ -62,14 +62,15 @@ def test_it_goes_on_without_onnx_runtime(doctor, failure, backend, line):
     assert re.search(line + r".*\nFAILED broker", doctor("--backend", backend, runtime=failure))
 
 
-def test_the_report_holds_no_password_or_address(doctor):
-    report = doctor("--source", "admin:swordfish@127.0.0.1/stream", "--backend", "cpu")  # it lacks rtsp://
+def test_the_report_holds_no_password_or_address(doctor, bundle_path):
+    source = "admin:swordfish@127.0.0.1/stream"  # it lacks rtsp://
+    report = doctor("--bundle", bundle_path, "--source", source, "--backend", "cpu")
     assert ("FAILED camera" in report, "FAILED broker" in report) == (True, True)
     assert not re.search(r"swordfish|hunter2|ranger|127\.0\.0\.1|fox", report)
 
 
-def test_the_gpu_test_fails_for_an_encoder_that_is_wrong_only_at_night(bundle_path, tmp_path):
-    env = {"PYTHONPATH": str(STANDIN), "STANDIN_FAULTS": "dark-features", "WILDSIGN_TEST_BUNDLE": str(bundle_path)}
+def test_the_gpu_test_fails_for_an_encoder_that_is_wrong_only_at_night(encoder_only, tmp_path):
+    env = {"PYTHONPATH": str(STANDIN), "STANDIN_FAULTS": "dark-features", "WILDSIGN_TEST_BUNDLE": str(encoder_only)}
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-m", "gpu", "-k", "build or night", "tests/edge/test_gpu.py"],
         env={**os.environ, **env, "WILDSIGN_TEST_WORKSHOP": str(tmp_path)},
