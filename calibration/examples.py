@@ -60,6 +60,7 @@ def pack(examples: Sequence[Example]) -> bytes:
         parts["by_model"] = np.ones(1, np.float32) if example.source == "model" else None
         if crops:
             parts |= {"crops": crops.features, "crop_logits": crops.logits}
+            parts["passages"] = None if crops.passages is None else crops.passages.astype(np.float32)
             parts |= {"weights": crops.weights, "cut_off": crops.cut_off.astype(np.float32)}
         arrays |= {f"{index}.{name}": part.astype(np.float16) for name, part in parts.items() if part is not None}
     records = json.dumps([[one.label, one.site, one.weight, one.seen.infrared] for one in examples])
@@ -71,7 +72,8 @@ def unpack(content: bytes) -> list[Example]:
     for (label, site, weight, infrared), part in records_in(content):
         crops = None
         if "crops" in part:
-            crops = Crops(part["crops"], part["weights"], part["cut_off"] > 0, part.get("crop_logits"), infrared)
+            cut_off, passages = part["cut_off"] > 0, part["passages"].astype(int) if "passages" in part else None
+            crops = Crops(part["crops"], part["weights"], cut_off, part.get("crop_logits"), infrared, passages)
         clarity = round(float(part["clarity"][0]), 2) if "clarity" in part else None
         seen = Appearance(part["features"], part.get("logits"), crops, clarity, infrared)
         examples.append(

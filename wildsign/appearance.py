@@ -18,11 +18,13 @@ class Crops:
     cut_off: NDArray[np.bool_]  # by the edge of the frame
     logits: Features | None = None
     infrared: bool = False  # the clearest has no colour
+    passages: NDArray[np.int_] | None = None  # the unbroken run of movement that each is from; None if all share one
 
     def rows(self, chosen: Sequence[int]) -> "Crops":
         rows = list(chosen)
         logits = None if self.logits is None else self.logits[rows]
-        return Crops(self.features[rows], self.weights[rows], self.cut_off[rows], logits, self.infrared)
+        passages = None if self.passages is None else self.passages[rows]
+        return Crops(self.features[rows], self.weights[rows], self.cut_off[rows], logits, self.infrared, passages)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

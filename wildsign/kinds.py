@@ -1,13 +1,13 @@
 """Telling apart the kinds of animal among one episode's crops."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from wildsign.appearance import Appearance, Crops
 from wildsign.model import Features
-from wildsign.species import SpeciesSet
+from wildsign.species import LEAST_ALIKE, SpeciesSet
 
 Rows = list[int]
 Kind = tuple[Rows, Appearance]  # its crops, and their mean
@@ -33,7 +33,7 @@ def _doubt_of_known(shown: Features) -> Features:
 def differ(species: SpeciesSet, first: Appearance, second: Appearance) -> bool:
     means = np.stack([first.features, second.features])
     shown = np.array([1 if one.clarity is None else one.clarity for one in (first, second)], np.float32)
-    return bool(_likeness(species, means, shown, _doubt_of_known)[0, 1] < species.rules.alike)
+    return bool(_likeness(species, means, shown, _doubt_of_known, -math.inf)[0, 1] < species.rules.alike)
 
 
 def tell_apart(species: SpeciesSet, seen: Appearance, threshold: float | None = None) -> list[Kind]:
@@ -67,15 +67,25 @@ def weakest_link(species: SpeciesSet, seen: Appearance) -> float | None:
     )
 
 
-def _likeness(
-    species: SpeciesSet, means: Features, shown: Features, doubt: Doubt, sure: Sequence[bool] = (False,)
-) -> Features:
-    """Of each pair. The less either shows, the more they must differ to be two kinds, unless both are `sure`."""
+def _likeness(species: SpeciesSet, means: Features, shown: Features, doubt: Doubt, plain: Features | float) -> Features:
+    """Of each pair. The less either shows, the more they must differ to be two kinds, unless it is `plain`."""
     directions, doubts = species.directions(means), doubt(shown)
     cosines = directions @ directions.T
-    plainly_two = np.outer(sure, sure) & (cosines < UNLIKE)
-    likeness: Features = np.where(plainly_two, cosines, cosines + np.maximum.outer(doubts, doubts))
+    likeness: Features = np.where(cosines < plain, cosines, cosines + np.maximum.outer(doubts, doubts))
     return likeness
+
+
+def _plain_difference(crops: Crops, groups: list[Rows]) -> Features:
+    """For each pair, the cosine under which they are two kinds, however they are cut off."""
+    sure = [crops.weights[group].max() >= 1 for group in groups]
+    plain = np.where(np.outer(sure, sure), UNLIKE, -math.inf)
+    if crops.passages is not None:
+        # A poor view beside a good one is mostly the same animal's tail. One that came by itself needs less proof.
+        shown = [crops.weights[group].sum() >= GLIMPSE for group in groups]
+        passages = [{*crops.passages[group]} for group in groups]
+        apart = [[one.isdisjoint(other) for other in passages] for one in passages]
+        plain[np.outer(shown, shown) & apart] = LEAST_ALIKE
+    return plain.astype(np.float32)
 
 
 def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tuple[list[Rows], list[float]]:
@@ -83,8 +93,7 @@ def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tu
     groups, links = [[row] for row in range(len(crops.weights))], []
     means, shown = crops.features.copy(), np.where(crops.cut_off, CUT_OFF_WEIGHT * crops.weights, crops.weights)
     while len(groups) > 1:
-        sure = [bool(crops.weights[group].max() >= 1) for group in groups]
-        likeness = _likeness(species, means, shown, doubt, sure)
+        likeness = _likeness(species, means, shown, doubt, _plain_difference(crops, groups))
         np.fill_diagonal(likeness, -math.inf)
         first, second = sorted(divmod(int(likeness.argmax()), len(groups)))
         if likeness[first, second] < least:

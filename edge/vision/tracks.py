@@ -102,12 +102,14 @@ def _may_lead_or_follow(animals: list[Detection]) -> list[bool]:
 def appearance_of(recogniser: Recogniser, chosen: list[Detection]) -> Appearance:
     embeddings = [recogniser.embed(one.frame, one.box if recogniser.settings.crops else None) for one in chosen]
     logits = [one.logits for one in embeddings if one.logits is not None]
+    passages = np.unique([one.passage for one in chosen], return_inverse=True)[1]
     crops = Crops(
         np.stack([one.features for one in embeddings]),
         np.array([one.weight for one in chosen], np.float32),
         np.array([_is_cut_off(one, chosen) for one in chosen]),
         np.stack(logits) if logits else None,
         is_infrared(chosen[0].frame.pixels()),
+        passages if passages.any() else None,
     )
     return Appearance.of(crops)
 

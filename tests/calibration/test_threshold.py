@@ -22,9 +22,9 @@ CENTRES = dict(
 )
 
 
-def seen_in(crops, weights=1, cut_off=False, infrared=False):
+def seen_in(crops, weights=1, cut_off=False, **more):
     ones = np.ones(len(crops), np.float32)
-    return Appearance.of(Crops(np.float32(crops), ones * np.float32(weights), ones * cut_off > 0, infrared=infrared))
+    return Appearance.of(Crops(np.float32(crops), ones * np.float32(weights), ones * cut_off > 0, **more))
 
 
 def visits(random, labels, count, site="", shift=0.0, spread=0.7):
@@ -167,14 +167,19 @@ def test_a_known_species_is_told_apart_on_a_glimpse_and_an_unknown_on_more(label
     assert [rows for rows, _ in tell_apart(species, seen_in([CENTRES[label] for label in labels], **options))] == kinds
 
 
-@pytest.mark.parametrize(("cosine", "weight", "count"), [(0.05, 1, 2), (0.15, 1, 1), (0.05, 0.9, 1)])
-def test_a_sure_stranger_that_is_nothing_like_the_first_animal_is_told_apart_though_cut_off(cosine, weight, count):
+@pytest.mark.parametrize(
+    ("cosine", "weight", "passage", "count"),
+    [(0.05, 1, 0, 2), (0.15, 1, 0, 1), (0.05, 0.9, 0, 1), (0.15, 0.3, 1, 2), (0.25, 0.3, 1, 1), (0.05, 0.15, 1, 1)],
+)
+def test_a_stranger_that_is_cut_off_is_told_apart_if_it_is_sure_or_comes_by_itself(cosine, weight, passage, count):
     species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species.with_rules(alike=0.2)
     strangers = np.float32(CENTRES["d"] + np.linspace(-1, 1, 400)[:, None] * CENTRES["a"])
     cosines = species.directions(strangers) @ species.directions(np.float32(CENTRES["a"]))
     stranger = strangers[abs(cosines - cosine).argmin()]
-    seen = seen_in([CENTRES["a"], CENTRES["a"], stranger], [1, 1, weight], cut_off=[False, False, True])
-    assert len(tell_apart(species, seen)) == count
+    crops, passages = [CENTRES["a"], CENTRES["a"], stranger], np.array([0, 0, passage])
+    seen = seen_in(crops, [1, 1, weight], [False, False, True], passages=passages)
+    (stored,) = unpack(pack([Example("a", seen)]))
+    assert [len(tell_apart(species, one)) for one in (seen, stored.seen)] == [count, count]
 
 
 def test_a_faint_box_beside_an_animal_is_no_unknown_however_sharp_the_photos():
