@@ -78,14 +78,13 @@ def _likeness(species: SpeciesSet, means: Features, shown: Features, doubt: Doub
 def _plain_difference(crops: Crops, groups: list[Rows]) -> Features:
     """For each pair, the cosine under which they are two kinds, however they are cut off."""
     sure = [crops.weights[group].max() >= 1 for group in groups]
-    plain = np.where(np.outer(sure, sure), UNLIKE, -math.inf)
+    shown = [crops.weights[group].sum() >= GLIMPSE for group in groups]
+    plain = np.where(np.outer(sure, sure), UNLIKE, UNLIKE / 2).astype(np.float32)
     if crops.passages is not None:
         # A poor view beside a good one is mostly the same animal's tail. One that came by itself needs less proof.
-        shown = [crops.weights[group].sum() >= GLIMPSE for group in groups]
         passages = [{*crops.passages[group]} for group in groups]
-        apart = [[one.isdisjoint(other) for other in passages] for one in passages]
-        plain[np.outer(shown, shown) & apart] = LEAST_ALIKE
-    return plain.astype(np.float32)
+        plain[[[one.isdisjoint(other) for other in passages] for one in passages]] = LEAST_ALIKE
+    return np.where(np.outer(shown, shown), plain, -math.inf)
 
 
 def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tuple[list[Rows], list[float]]:

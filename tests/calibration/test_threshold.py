@@ -169,9 +169,12 @@ def test_a_known_species_is_told_apart_on_a_glimpse_and_an_unknown_on_more(label
 
 @pytest.mark.parametrize(
     ("cosine", "weight", "passage", "count"),
-    [(0.05, 1, 0, 2), (0.15, 1, 0, 1), (0.05, 0.9, 0, 1), (0.15, 0.3, 1, 2), (0.25, 0.3, 1, 1), (0.05, 0.15, 1, 1)],
+    [
+        *[(0.08, 1, 0, 2), (0.15, 1, 0, 1), (0.08, 0.3, 0, 1), (0.02, 0.3, 0, 2)],
+        *[(0.15, 0.3, 1, 2), (0.25, 0.3, 1, 1), (0.02, 0.15, 1, 1)],
+    ],
 )
-def test_a_stranger_that_is_cut_off_is_told_apart_if_it_is_sure_or_comes_by_itself(cosine, weight, passage, count):
+def test_a_stranger_that_is_cut_off_is_told_apart_if_it_is_plain_or_comes_by_itself(cosine, weight, passage, count):
     species = calibrated(visits(np.random.default_rng(6), "abc", 40)).species.with_rules(alike=0.2)
     strangers = np.float32(CENTRES["d"] + np.linspace(-1, 1, 400)[:, None] * CENTRES["a"])
     cosines = species.directions(strangers) @ species.directions(np.float32(CENTRES["a"]))
