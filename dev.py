@@ -61,6 +61,8 @@ def main() -> None:
         case ["demo", *arguments]:
             run(set_up("all"), "wildsign", "demo", *arguments)
         case ["test", *arguments]:
+            # The two processes share the cores, so a library's threads would only spin in each other's way.
+            os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
             os.chdir(ROOT)
             run(set_up("dev"), "pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
         case ["gpu", bundle]:

@@ -18,7 +18,9 @@ class Namer:
     def __init__(self, site: SiteList) -> None:
         texts = safetensors.numpy.load(site.texts)
         self.names, self._names, self._others = site.names, texts["names"], texts["others"]
-        self._session = onnxruntime.InferenceSession(site.graph, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # a station has other work to do
+        self._session = onnxruntime.InferenceSession(site.graph, options, ["CPUExecutionProvider"])
 
     def cosines(self, picture: Pixels) -> Features:
         """To each name, and last to the best of those that are not on the list."""

@@ -29,7 +29,8 @@ class CpuBackend:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = cores // self.workers
         options.enable_mem_pattern = False  # it would keep a second copy of the working memory
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between visits
+        # Threads that spin while they wait double the time of a pass whenever another program needs a core.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         options.add_session_config_entry("session.use_env_allocators", "1")
         self._session = onnxruntime.InferenceSession(graph.path(precision), options, ["CPUExecutionProvider"])

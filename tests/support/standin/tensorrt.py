@@ -166,7 +166,9 @@ class IExecutionContext:
 class ICudaEngine:
     def __init__(self, graph, least, most):
         self._path, self._least, self._most = graph, least, most
-        self._precision, self._session = Path(graph).stem[-4:], onnxruntime.InferenceSession(graph)
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._precision, self._session = Path(graph).stem[-4:], onnxruntime.InferenceSession(graph, options)
         self._tensors = {one.name: one for one in (*self._session.get_inputs(), *self._session.get_outputs())}
 
     @property
