@@ -10,7 +10,7 @@ from edge.vision.finding import Detection
 from edge.vision.recogniser import Recogniser
 from wildsign.appearance import Appearance, Crops
 from wildsign.images import is_infrared
-from wildsign.kinds import GLIMPSE, tell_apart
+from wildsign.kinds import tell_apart
 from wildsign.model import Features
 from wildsign.photos import Box
 from wildsign.pipeline import KINDS, Kind
@@ -93,10 +93,10 @@ def choose_crops(recogniser: Recogniser, animals: list[Detection]) -> list[Detec
 
 
 def _may_lead_or_follow(animals: list[Detection]) -> list[bool]:
-    """Another animal may show only in the first frame or the last. A glimpse there is mostly the same one's tail."""
+    """Another animal may show only in the first frame or the last. A faint box there is mostly the same one's tail."""
     times = [one.frame.time for one in animals]
     ends = min(times), max(times)
-    return [one.weight >= GLIMPSE and one.frame.time in ends for one in animals]
+    return [one.counts and one.frame.time in ends for one in animals]
 
 
 def appearance_of(recogniser: Recogniser, chosen: list[Detection]) -> Appearance:

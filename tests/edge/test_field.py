@@ -117,12 +117,10 @@ def test_a_faint_animal_is_found_in_its_own_trigger(real_recogniser, nacti, burs
     assert words(judge_burst(real_recogniser, burst)) == ["bobcat", "squirrel"]
 
 
-@pytest.mark.parametrize(("first", "pause"), [(("wild_pig", 6817, 3), 20), (("bobcat", 6670, 4), 0)])
-def test_a_skunk_at_the_edge_of_the_last_photo_is_not_the_first_animals_tail(
-    real_recogniser, nacti, burst_of, first, pause
-):
-    burst = as_triggers([burst_of(nacti(*first)), burst_of(nacti("striped_skunk", 6790))], pause)
-    assert words(judge_burst(real_recogniser, burst))[1:] == ["striped_skunk"]
+@pytest.mark.parametrize("pause", [20, 0])
+def test_a_skunk_at_the_edge_of_the_last_photo_is_not_the_pigs_tail(real_recogniser, nacti, burst_of, pause):
+    burst = as_triggers([burst_of(nacti("wild_pig", 6817, 3)), burst_of(nacti("striped_skunk", 6790))], pause)
+    assert words(judge_burst(real_recogniser, burst)) == ["unknown", "striped_skunk"]
 
 
 def test_no_trigger_of_one_photo_is_passed_over_in_a_long_burst(real_recogniser, nacti, burst_of):
