@@ -22,7 +22,7 @@ from wildsign.model import CLASSES_KEY, Graph, Model, Whitening, blank_inputs, g
 from wildsign.pipeline import DetectorSettings, PipelineSettings
 from wildsign.storage import cache_folder, in_turn, sha256_of, staged
 
-EXPORT_VERSION = 3  # raise it when the graphs change, so that cached ones are not used
+EXPORT_VERSION = 5  # raise it when the graphs change, so that cached ones are not used
 SAMPLES = {"encoder": ("fox", "deer", "badger", "heron"), "detector": ("fox", "deer")}
 NO_DETECTOR = "none"
 # An animal that is more like one of these than like any on the site's list gets no name.
@@ -87,8 +87,8 @@ def prepare_model(encoder: str | Path, detector: str, classes: list[str] | None 
 
 
 def prepare_site_list(names: list[str]) -> SiteList:
+    from export.int8 import write_int8
     from export.namers import NAMER, SIZE, embed_names, export_namer
-    from export.precision import write_int8
 
     folder = cache_folder("models") / hashlib.sha256(f"{EXPORT_VERSION} {NAMER}".encode()).hexdigest()[:16]
     graph, embedded = folder / "int8.onnx", folder / "others.safetensors"

@@ -40,7 +40,7 @@ class _OwlVit(nn.Module):
         tokens = torch.zeros(1, self.side**2 + 1, config.hidden_size)
         positions = embeddings.interpolate_pos_encoding(tokens, SIZE, SIZE)
         self.class_token, self.positions = embeddings.class_embedding + positions[:, :1], positions[:, 1:].clone()
-        self.projection = nn.Parameter(embeddings.patch_embedding.weight.flatten(1).T.contiguous())  # to be quantised
+        self.projection = nn.Parameter(embeddings.patch_embedding.weight.flatten(1).T.contiguous())
         self.box_bias = model.compute_box_bias(self.side, self.side)
         texts = [f"a photo of a {name}" for names in QUERIES.values() for name in names]
         words = processor.tokenizer(texts, padding="max_length", max_length=16, return_tensors="pt")

@@ -17,6 +17,7 @@ Doubt = Callable[[Features], Features]  # from how much groups of crops show, to
 CUT_OFF_WEIGHT = 0.25  # a crop that is cut off may show any part of an animal
 KNOWN_LEAD = 0.05  # two species that are both known may be this much more alike
 UNLIKE = 0.1  # two sure views of one animal have a higher cosine, however they are cut off
+UNRELATED = 0.05  # and so have any two that are more than a glimpse
 GLIMPSE = 0.2  # what shows less is mostly no animal at all, unless it is recognised
 
 
@@ -78,13 +79,13 @@ def _likeness(species: SpeciesSet, means: Features, shown: Features, doubt: Doub
 def _plain_difference(crops: Crops, groups: list[Rows]) -> Features:
     """For each pair, the cosine under which they are two kinds, however they are cut off."""
     sure = [crops.weights[group].max() >= 1 for group in groups]
-    shown = [crops.weights[group].sum() >= GLIMPSE for group in groups]
-    plain = np.where(np.outer(sure, sure), UNLIKE, UNLIKE / 2).astype(np.float32)
+    over_a_glimpse = [crops.weights[group].sum() >= GLIMPSE for group in groups]
+    plain = np.where(np.outer(sure, sure), UNLIKE, UNRELATED).astype(np.float32)
     if crops.passages is not None:
         # A poor view beside a good one is mostly the same animal's tail. One that came by itself needs less proof.
         passages = [{*crops.passages[group]} for group in groups]
         plain[[[one.isdisjoint(other) for other in passages] for one in passages]] = LEAST_ALIKE
-    return np.where(np.outer(shown, shown), plain, -math.inf)
+    return np.where(np.outer(over_a_glimpse, over_a_glimpse), plain, -math.inf)
 
 
 def _merged(species: SpeciesSet, crops: Crops, least: float, doubt: Doubt) -> tuple[list[Rows], list[float]]:

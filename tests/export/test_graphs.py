@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 import pytest
 
@@ -7,9 +8,12 @@ from calibration.commands import DEFAULT_ENCODER
 from calibration.models import prepare_model
 from edge.backends import open_backend
 from edge.backends.base import BackendError, self_check
+from edge.backends.cpu import CpuBackend
+from edge.vision.crops import resized
 from export.precision import to_fp16
 from tests.support.torch_graph import TorchGraph
-from wildsign.model import HEAD_CAPACITY
+from wildsign.images import read_image
+from wildsign.model import HEAD_CAPACITY, blank_inputs, similarity
 
 
 def test_the_graph_is_static_opset_17_from_uint8_with_the_head_as_an_input(bundle):
@@ -61,3 +65,23 @@ def test_the_detector_is_right_in_true_half_precision(bundle):
 def test_dinov2_b_passes_the_self_check_in_int8(base_model):
     backend, faults = open_backend(base_model, "cpu")
     assert (backend.name, faults) == ("cpu int8", [])
+
+
+def in_int8_and_fp32(graph, output, data):
+    """On real photos, since the rounding was prepared on drawn scenes."""
+    side = graph.samples.shape[1]
+    photos = sorted((data / "nacti" / "images" / "bobcat").iterdir())[::12][:5]
+    images = [resized(read_image(photo, side), side, side)[None] for photo in photos]
+    for precision in ("int8", "fp32"):
+        backend = CpuBackend(graph, precision)
+        yield np.vstack([backend.run({"image": one, **blank_inputs(backend.inputs)})[output] for one in images])
+
+
+def test_int8_keeps_the_features_of_real_photos(base_model, data):
+    assert similarity(*in_int8_and_fp32(base_model, "features", data)).mean() > 0.995
+
+
+def test_int8_keeps_the_detectors_faint_scores_on_real_photos(bundle, data):
+    rounded, exact = in_int8_and_fp32(bundle.model.detector, "scores", data)
+    counted = exact >= bundle.model.settings.detector.least
+    assert np.median(abs(np.log(rounded[counted] / exact[counted]))) < 0.1
