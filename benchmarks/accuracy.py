@@ -31,6 +31,7 @@ from wildsign.listings import read_labelled
 from wildsign.photos import in_order_of_time
 
 SETS = ("nacti", "missouri")
+REDRAWS = 6
 THOROUGH = {"first_frames": 16, "most_changed": -1, "first_crops": 8}
 
 
@@ -64,6 +65,16 @@ def trial_splits(folder, visits, with_empties):
     for number, trial in enumerate(json.loads((folder / "trials.json").read_text())):
         train = [*trial["train_sequences"], *(empties[number % 2 :: 2] if with_empties else [])]
         yield train, [key for key in visits if key not in train]
+
+
+def redrawn_splits(folder, visits):
+    """Each trial's species and numbers, with its training visits drawn afresh. The promise is a mean over these."""
+    random = np.random.default_rng(0)
+    for train, _ in [*trial_splits(folder, visits, True)] * REDRAWS:
+        drawn = []
+        for label, count in Counter(visits[key].label for key in train).items():
+            drawn += random.permutation([key for key in visits if visits[key].label == label])[:count].tolist()
+        yield drawn, [key for key in visits if key not in drawn]
 
 
 def inner_splits(folder, visits):
@@ -153,6 +164,7 @@ def main():
         return
     trials = {name: on(name, trial_splits, True, rivals=True) for name in SETS}
     show("Trials", {**trials, "nacti by time": on("nacti", time_splits, rivals=True)})
+    show("Trials, redrawn", {name: on(name, redrawn_splits) for name in SETS})
     whitened = {name: on(name, trial_splits, True, score="whitened") for name in SETS}
     show("Whitened score", {**whitened, "nacti by time": on("nacti", time_splits, score="whitened")})
     show("Trials, no labelled empties", {"nacti": on("nacti", trial_splits, False)})

@@ -79,7 +79,7 @@ class Stream:
         self._background = None
 
     def learn_wind(self, episode: Episode, subjects: Sequence[Box]) -> None:
-        """What stirred all through a full episode, away from its subjects, will not start another."""
+        """What stirred all through a full episode, away from its subjects, will not start or carry on another."""
         thumbnails = [frame.thumbnail for frame in episode.frames]
         if self._background is None or episode.early or len(thumbnails) < 2:
             return
@@ -87,6 +87,7 @@ class Stream:
             self._background.learn_wind(thumbnails, subjects)
         if not subjects:
             self._background.learn_gust(thumbnails)
+            self._recording = None
 
     def _record(self, recording: _Recording, background: Background, seen: _Seen) -> Iterator[Episode]:
         now, _, thumbnail = seen

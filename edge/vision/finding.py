@@ -52,21 +52,21 @@ class Findings:
 def find(recogniser: Recogniser, episode: Episode) -> Findings:
     """A trigger that shows no animal beside the others is searched again alone, where they cannot explain it away."""
     motion = Motion(episode, recogniser.settings)
-    whole = _search(recogniser, motion, episode.one_moment)
+    whole = _search(recogniser, motion, episode)
     found, nobody = list(whole.detections), whole.nobody
     for trigger in episode.triggers():
         kinds = {one.kind for one in found if one.frame in trigger.frames}
         if "animal" not in kinds and 1 < len(trigger.frames) < len(episode.frames):
-            alone = _search(recogniser, Motion(trigger, recogniser.settings), episode.one_moment)
+            alone = _search(recogniser, Motion(trigger, recogniser.settings), episode)
             found += [one for one in alone.detections if one.kind not in kinds]
             nobody &= alone.nobody
     return Findings([replace(one, passage=motion.passages[one.frame]) for one in found], nobody)
 
 
-def _search(recogniser: Recogniser, motion: Motion, one_moment: bool) -> Findings:
-    frames = motion.pick()
+def _search(recogniser: Recogniser, motion: Motion, episode: Episode) -> Findings:
+    frames, one_moment = motion.pick(), episode.one_moment
     if limits := recogniser.settings.detector:
-        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, one_moment).run()
+        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, one_moment).run(episode.early)
     moved = any(motion.regions(frame) for frame in frames)
     shown = frames if moved or one_moment else []
     return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], False)
@@ -108,7 +108,7 @@ class _Search:
     frames: list[Frame]
     one_moment: bool
 
-    def run(self) -> Findings:
+    def run(self, early: bool) -> Findings:
         candidates = [(frame, one) for frame in self._examined() for one in self.scanner.detect(frame)]
         candidates.sort(key=lambda pair: -pair[1].confidence)
         hinted = any(
@@ -116,8 +116,11 @@ class _Search:
         )
         candidates = [(frame, one) for frame, one in candidates if not self._is_the_scene(one)]
         found = self._detected(candidates)
-        found += self._faint(found)
-        found = self._reconciled(found) or self._still(candidates)
+        # Zooms cost most, and what only they find is seldom named. So they wait for the episode's end.
+        if not early:
+            found += self._faint(found)
+            found = found or self._still(candidates)
+        found = self._reconciled(found)
         nobody = "person" in self.limits.kinds and not hinted and all(one.kind == "animal" for one in found)
         return Findings([replace(one, weight=min(one.confidence / self.limits.sure, 1)) for one in found], nobody)
 

@@ -62,12 +62,14 @@ class Pipeline:
             elif track.verdict.outcome != "unknown" and not carried:
                 # The threshold was set on whole episodes, so an unknown must wait for its end.
                 self._open(track, replace(Visit.of(track, nobody=False), frame=None, seen=None), decided=False)
-        for stay in self._stays:
+        stays = self._stays
+        if not episode.early:
+            self._stays = [stay for stay in stays if self._goes_on(stay, seen.get(stay, []), episode)]
+        for stay in stays:
             if not (episode.early or stay.decided):
                 stay.visit = replace(stay.visit, verdict=Verdict("empty"), count=0, boxes={})
-            yield from self._news(stay, episode)
-        if not episode.early:
-            self._stays = [stay for stay in self._stays if self._goes_on(stay, seen.get(stay, []), episode)]
+            has_settled = stay not in self._stays or not (episode.early or episode.goes_on)
+            yield from self._news(stay, has_settled)
 
     def _arrivals(self, found: list[Detection], before: Episode, one_moment: bool) -> list[Detection]:
         """The detector runs on the earlier episode only if a look at its last frame leaves a doubt."""
@@ -123,14 +125,14 @@ class Pipeline:
         candidates = [stay for stay in stays if carries_on(stay)]
         return max(candidates, key=lambda stay: stay.visit.verdict.species == track.verdict.species, default=None)
 
-    def _news(self, stay: _Stay, episode: Episode) -> Iterator[Visit]:
-        """A longer duration alone is worth a message only once things are quiet."""
+    def _news(self, stay: _Stay, has_settled: bool) -> Iterator[Visit]:
+        """A longer duration alone is worth a message only once the subject has left, or things are quiet."""
         now, before = stay.visit, stay.announced
         if before is None or now.frame is not before.frame:
             stay.announced = replace(now, revision=before.revision + 1 if before else 0)
             yield stay.announced
             return
-        longer = now.duration != before.duration and not (episode.early or episode.goes_on)
+        longer = has_settled and now.duration != before.duration
         if longer or (now.verdict, now.count) != (before.verdict, before.count):
             stay.announced = replace(now, revision=before.revision + 1)
             yield replace(stay.announced, frame=None, seen=None)  # they were sent with the decision

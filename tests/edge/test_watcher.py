@@ -15,9 +15,11 @@ from edge.sources.stream import Stream
 from edge.vision import pipeline
 from edge.vision.episode import Episode, Frame
 from edge.vision.finding import Detection, Findings
+from edge.vision.scanner import Scanner
 from edge.vision.thumbnails import thumbnail_of
 from edge.vision.tracks import Track
 from tests.support.films import Film
+from tests.support.nuisances import wind
 from wildsign.appearance import Appearance
 from wildsign.photos import Box
 from wildsign.species import Verdict
@@ -94,6 +96,17 @@ def test_fog_and_a_passing_shadow_raise_no_alert(recogniser, real_film):
     shadow = (film.frame(edit=shadow_at(x)) for x in np.linspace(-130, 770, 40))
     fog = (film.frame(edit=lambda p, d=d: (p * (1 - d) + 190 * d).astype(np.uint8)) for d in np.linspace(0, 0.7, 100))
     assert watch(recogniser, film.still(3), shadow, film.still(6), fog)[0] == []
+
+
+def test_wind_costs_no_zoom_before_its_episode_ends_and_no_second_episode(recogniser, real_film):
+    watcher, zoomed, looked = Watcher(recogniser), set(), set()
+    with patch.object(Scanner, "zoom", autospec=True, side_effect=Scanner.zoom) as zoom:
+        for tick, frame in enumerate(wind((one for one, _ in real_film.still(20)), np.random.default_rng(0))):
+            zooms, passes = zoom.call_count, passes_of(recogniser)
+            assert not list(watcher.see(frame, tick / 5))
+            zoomed |= {tick / 5} if zoom.call_count > zooms else set()
+            looked |= {tick / 5} if passes_of(recogniser) > passes else set()
+    assert (zoomed, looked) == ({10}, {1.2, 10})
 
 
 def test_a_ticking_banner_and_a_swaying_branch_then_a_small_animal_are_one_visit(recogniser):
@@ -186,26 +199,38 @@ SCRIPTS = st.lists(
 )
 
 
-@given(SCRIPTS)
-def test_whatever_is_seen_revisions_count_up_and_a_visit_is_decided_once(script):
+def announced(script):
+    """How each episode ended, with each visit that it gave. Episodes are 3 s apart, and hold the scripted verdicts."""
     pixels = np.random.default_rng(0).integers(60, 120, (96, 128, 3), np.uint8)
-    following, revisions = pipeline.Pipeline(SimpleNamespace(species=None)), {}
+    following = pipeline.Pipeline(SimpleNamespace(species=None))
     for tick, (how, verdicts) in enumerate([*script, ("ends", set())]):
         frames = [Frame(3 * tick + offset, b"", thumbnail_of(pixels), decoded=pixels) for offset in (0, 2)]
         found = [Detection(frame, Box(0.1, 0.1, 0.3, 0.3), "animal", 0.1, True, "", 0.5) for frame in frames]
         tracks = [Track(one, found, one.nearest and Appearance(one.nearest)) for one in VERDICTS if one in verdicts]
         with (
             patch.object(pipeline, "find", return_value=Findings(found, True)),
-            patch.object(pipeline, "differ", lambda _, first, second: first != second),
+            patch.object(pipeline, "differ", lambda _, first, second: first.features != second.features),
             patch.object(pipeline, "tracks_of", return_value=tracks),
         ):
             for visit in following.visits_in(Episode(frames, early=how == "early", goes_on=how == "goes on")):
-                earlier = revisions.setdefault(visit.id, [])
-                assert visit.revision == len(earlier)
-                assert visit.verdict.outcome != "empty" or (len(earlier) == 1 and not earlier[0].frame)
-                assert visit.verdict.outcome != "unknown" or how != "early"
-                if decision := next((one for one in earlier if one.frame), None):
-                    assert visit.frame is None
-                    assert visit.verdict == decision.verdict or decision.verdict.outcome == "unknown"
-                earlier.append(visit)
+                yield how, visit
+
+
+def test_a_visit_that_ends_while_something_else_keeps_moving_gets_its_whole_duration():
+    script = [("goes on", {VERDICTS[0]})] * 3 + [("goes on", set())] * 3
+    assert [visit.duration for _, visit in announced(script)] == [2, 8]
+
+
+@given(SCRIPTS)
+def test_whatever_is_seen_revisions_count_up_and_a_visit_is_decided_once(script):
+    revisions = {}
+    for how, visit in announced(script):
+        earlier = revisions.setdefault(visit.id, [])
+        assert visit.revision == len(earlier)
+        assert visit.verdict.outcome != "empty" or (len(earlier) == 1 and not earlier[0].frame)
+        assert visit.verdict.outcome != "unknown" or how != "early"
+        if decision := next((one for one in earlier if one.frame), None):
+            assert visit.frame is None
+            assert visit.verdict == decision.verdict or decision.verdict.outcome == "unknown"
+        earlier.append(visit)
     assert all(any(one.frame for one in some) or some[-1].verdict.outcome == "empty" for some in revisions.values())
