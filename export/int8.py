@@ -26,14 +26,14 @@ def write_int8(source: Path, target: Path, samples: Pixels) -> None:
     layers = _layers_to_round(model.graph)
     for name, tokens in _values_of(model, list(layers), samples):
         _even_out(model.graph, layers[name], tokens)
-    rounded = {layer.name for readers in layers.values() for layer in readers}
+    rounded = [layer.name for readers in layers.values() for layer in readers]
     logging.disable(logging.WARNING)  # the quantiser lectures through the root logger
     try:
         quantize_dynamic(
             model,
             target,
             op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=[node.name for node in model.graph.node if node.name not in rounded],
+            nodes_to_quantize=rounded or ["no layer"],  # an empty list would mean all
             weight_type=QuantType.QInt8,
             per_channel=True,
             reduce_range=True,  # else sums saturate on processors without VNNI

@@ -5,6 +5,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import open_clip
 import pytest
 import safetensors.torch
@@ -69,6 +70,7 @@ def test_a_users_own_model_goes_through_to_an_engine(trained, few, tmp_path):
         0,
     )
 
+    assert "MatMulInteger" not in {node.op_type for node in onnx.load(bundle.model.encoder.path("int8")).graph.node}
     assert bundle.model.settings.crops
     unseen = draw_photos(tmp_path / "unseen", dict.fromkeys(CLASSES, 1) | {"heron": 1}, seed=3)
     assert [visit.verdict.nearest for visit in classify(tmp_path / "bundle", unseen)][:3] == CLASSES
