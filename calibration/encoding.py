@@ -32,7 +32,7 @@ from wildsign.photos import Box, Burst, Photo
 from wildsign.species import Verdict
 from wildsign.storage import cache_folder, open_database
 
-PIPELINE_VERSION = 13  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
+PIPELINE_VERSION = 15  # raise it when the pipeline's code changes what is seen; its settings are in the key anyway
 COLOUR_VISITS = 128  # each costs one more pass of the encoder
 _SCHEMA = "CREATE TABLE visits (key BLOB PRIMARY KEY, example BLOB, notes TEXT)"
 

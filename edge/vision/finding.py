@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from edge.vision.crops import WHOLE
-from edge.vision.detector import Candidate
+from edge.vision.detector import PART_OF, Candidate
 from edge.vision.episode import Episode, Frame
 from edge.vision.motion import LARGER, Motion
 from edge.vision.recogniser import Recogniser
@@ -122,6 +122,7 @@ class _Search:
             found = found or self._still(candidates)
         found = self._reconciled(found)
         nobody = "person" in self.limits.kinds and not hinted and all(one.kind == "animal" for one in found)
+        found = [one for one in found if not self._is_an_animals_body(one, found)]
         return Findings([replace(one, weight=min(one.confidence / self.limits.sure, 1)) for one in found], nobody)
 
     def _examined(self) -> list[Frame]:
@@ -227,6 +228,14 @@ class _Search:
             return bool(similarity(*features) >= SAME_LOOK)
 
         return [replace(one, kind="animal") if one in people and is_the_animal(one) else one for one in found]
+
+    def _is_an_animals_body(self, detection: Detection, found: list[Detection]) -> bool:
+        """A low, dark body passes for a distant car. That is a faint vehicle within a surer animal's box."""
+        if detection.kind != "vehicle" or detection.confidence >= self.limits.sure:
+            return False
+        beside = (one for one in found if one.frame is detection.frame and one.kind == "animal")
+        surer = (one.box for one in beside if one.confidence > detection.confidence)
+        return any(box.area > detection.box.area and box.overlap(detection.box) > PART_OF for box in surer)
 
     def _is_ghost(self, frame: Frame, box: Box, surer: list[Detection]) -> bool:
         """Of two frames each is the other's background, so a stone seems to move where the animal covers it."""

@@ -139,6 +139,21 @@ def test_of_two_photos_the_ground_that_an_animal_has_left_is_no_animal(real_reco
     assert [[*visit.boxes_by_file] for visit in judge_burst(real_recogniser, burst)] == [[burst[0].name]]
 
 
+@pytest.mark.parametrize(("scale", "score", "vehicles"), [(0.5, 0.05, 0), (0.5, 0.5, 1), (1.6, 0.05, 1)])
+def test_a_faint_vehicle_within_an_animal_is_its_body(
+    real_recogniser, nacti, burst_of, monkeypatch, scale, score, vehicles
+):
+    burst, detect = burst_of(nacti("wild_pig", 6818, 2)), Scanner.detect
+
+    def with_a_car(scanner, frame):
+        found = detect(scanner, frame)
+        return [*found, Candidate(found[0].box.scaled(scale), {"animal": 0, "person": 0, "vehicle": score})]
+
+    monkeypatch.setattr(Scanner, "detect", with_a_car)
+    visits = judge_burst(real_recogniser, burst)
+    assert (words(visits).count("vehicle"), any(visit.nobody for visit in visits)) == (vehicles, False)
+
+
 def test_each_kind_in_a_burst_is_a_visit_with_its_own_photos(real_recogniser, nacti, burst_of):
     burst = burst_of([*nacti("wild_pig", 6818, 2), *nacti("fox", 7080)])
     visits = judge_burst(real_recogniser, burst)
