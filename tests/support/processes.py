@@ -91,7 +91,8 @@ class Processes:
 
     def station(self, *arguments, program=WILDSIGN):
         process = self.start(*program, "station", "--listen", "127.0.0.1:0", *arguments)
-        eventually(lambda: "Connected to the broker" in process.output() or process.poll() is not None, 60)
+        for line in ("Connected to the broker", "pages are at"):  # two threads write them, in either order
+            eventually(lambda line=line: line in process.output() or process.poll() is not None, 60)
         assert process.poll() is None, process.output()
         process.url = re.search(r"pages are at (\S+)", process.output())[1]
         process.sightings = lambda: json.loads(fetch(process.url + "api/sightings?limit=10000"))["sightings"]
