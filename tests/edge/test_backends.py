@@ -118,10 +118,7 @@ def test_both_back_ends_give_the_same_verdicts(board, bundle_path, training, tmp
     gpu, cpu = ([json.loads(line) for line in output.splitlines() if line[0] == "{"] for output in outputs)
     assert all(f"Back end: tensorrt fp16 for the {role}" in outputs[0] for role in ("encoder", "detector"))
     assert [line["nearest"] for line in gpu] == [line["nearest"] for line in cpu]
-    # Near a prototype the score is so steep that one photo's can move by a third when its box moves by a hundredth.
-    errors = sorted(abs(one["score"] / other["score"] - 1) for one, other in zip(gpu, cpu, strict=True))
-    assert errors[len(errors) // 2] < 0.25
-    assert errors[-1] < 1.5
+    assert [line["score"] for line in gpu] == pytest.approx([line["score"] for line in cpu], rel=0.5)
 
 
 def test_asking_for_tensorrt_without_it_is_an_error(bundle_path, training):
