@@ -64,11 +64,11 @@ def find(recogniser: Recogniser, episode: Episode) -> Findings:
 
 
 def _search(recogniser: Recogniser, motion: Motion, episode: Episode) -> Findings:
-    frames, one_moment = motion.pick(), episode.one_moment
+    frames = motion.pick()
     if limits := recogniser.settings.detector:
-        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, one_moment).run(episode.early)
+        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, episode).run()
     moved = any(motion.regions(frame) for frame in frames)
-    shown = frames if moved or one_moment else []
+    shown = frames if moved or episode.one_moment else []
     return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], False)
 
 
@@ -106,9 +106,9 @@ class _Search:
     limits: DetectorSettings
     motion: Motion
     frames: list[Frame]
-    one_moment: bool
+    episode: Episode
 
-    def run(self, early: bool) -> Findings:
+    def run(self) -> Findings:
         candidates = [(frame, one) for frame in self._examined() for one in self.scanner.detect(frame)]
         candidates.sort(key=lambda pair: -pair[1].confidence)
         hinted = any(
@@ -117,7 +117,7 @@ class _Search:
         candidates = [(frame, one) for frame, one in candidates if not self._is_the_scene(one)]
         found = self._detected(candidates)
         # Zooms cost most, and what only they find is seldom named. So they wait for the episode's end.
-        if not early:
+        if not self.episode.early:
             found += self._faint(found)
             found = found or self._still(candidates)
         found = self._reconciled(found)
@@ -154,7 +154,7 @@ class _Search:
             least = {
                 "animal": limits.sure if frame in crowded else limits.moving,
                 "person": limits.person,
-                "vehicle": limits.vehicle if fills_the_view or self.one_moment else limits.disturbed,
+                "vehicle": limits.vehicle if fills_the_view or self.episode.one_moment else limits.disturbed,
             }
             box, confidence = candidate.box, candidate.scores[kind]
             if confidence < least[kind] or (confidence < 2 * limits.sure and self.motion.is_glare(frame, box)):
@@ -199,7 +199,7 @@ class _Search:
     def _still(self, candidates: list[tuple[Frame, Candidate]]) -> list[Detection]:
         """The likeliest place that did not move, if a zoom bears it out."""
         limits, tried = self.limits, list[Box]()
-        least, needed = (limits.least, limits.single) if self.one_moment else (limits.moving, limits.still)
+        least, needed = (limits.least, limits.single) if self.episode.one_moment else (limits.moving, limits.still)
         for frame, candidate in candidates:
             box = candidate.box
             if candidate.confidence < least or len(tried) == STILL_ZOOMS:
