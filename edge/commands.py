@@ -1,5 +1,7 @@
 """The unit's commands. Each imports what it needs when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import sys
 from contextlib import closing
 from enum import Enum
@@ -77,6 +79,7 @@ def run(
     from wildsign.service import stop_on_signals
     from wildsign.settings import load_settings
 
+    atexit.register(gc.freeze)  # else a last collection over every library takes an eighth of a low-power wake
     flags = {"bundle": bundle, "source": source, "broker": broker, "unit": unit, "state": state, "backend": backend}
     run_unit(load_settings(UnitSettings, config, wake_minutes=wake_minutes, **flags), stop_on_signals())
 

@@ -1,7 +1,5 @@
 """The `wildsign` command. It names every package's commands, and none loads its libraries until it runs."""
 
-import atexit
-import gc
 import importlib
 import logging
 import os
@@ -58,7 +56,6 @@ def build_app() -> Typer:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # else a last collection over every library takes an eighth of a low-power wake
     # OpenCV and FFmpeg quote camera URLs, passwords and all, in their own messages.
     os.environ.update(OPENCV_LOG_LEVEL="SILENT", OPENCV_FFMPEG_LOGLEVEL="-8", OPENCV_VIDEOIO_DEBUG="0")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for file names that are not UTF-8

@@ -38,7 +38,7 @@ def wildsign(*arguments, fails=False, env=None):
         timeout=900,
     )
     assert bool(result.returncode) == fails, result.stdout + result.stderr
-    assert "Traceback" not in result.stderr, result.stderr
+    assert not any(noise in result.stderr for noise in ("Traceback", "nanobind: leaked")), result.stderr
     return result
 
 
