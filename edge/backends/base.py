@@ -38,21 +38,25 @@ def self_check(backend: Backend, graph: Graph, precision: str) -> None:
     if "weights" in inputs:
         inputs = {name: random.standard_normal(blank.shape, np.float32) for name, blank in inputs.items()}
     for index, sample in enumerate(graph.samples):
-        passes = [backend.run({"image": sample[None], **inputs})]
         expected = {name: rows[index] for name, rows in graph.expected.items()}
-        if "weights" in inputs:
-            expected["logits"] = passes[0]["features"][0] @ inputs["weights"] + inputs["bias"]
-        if "context" in inputs:  # with the rest as their context, a few patches must give what they gave before
-            patches = np.argsort(-expected["scores"].max(1))[:CHECKED_PATCHES].astype(np.int32)
-            passes.append(backend.run({"image": sample[None], "patches": patches, "context": passes[0]["memory"]}))
-        for outputs in passes:
-            got = {name: outputs[name][0] for name in expected}
-            if not all(np.isfinite(values).all() for values in got.values()):
-                problem: str | None = "NaN or infinity"
-            else:
-                problem = (_wrong_boxes if "boxes" in got else _wrong_vectors)(got, expected, precision)
-            if problem:
-                raise BackendError(f"{backend.name} gave {problem} in the {graph.role}'s self-check.")
+        if problem := _problem_with(backend, {"image": sample[None], **inputs}, expected, precision):
+            raise BackendError(f"{backend.name} gave {problem} in the {graph.role}'s self-check.")
+
+
+def _problem_with(backend: Backend, inputs: Arrays, expected: Arrays, precision: str) -> str | None:
+    passes = [backend.run(inputs)]
+    if "weights" in inputs:
+        expected = {**expected, "logits": passes[0]["features"][0] @ inputs["weights"] + inputs["bias"]}
+    if "context" in inputs:  # with the rest as their context, a few patches must give what they gave before
+        patches = np.argsort(-expected["scores"].max(1))[:CHECKED_PATCHES].astype(np.int32)
+        passes.append(backend.run({**inputs, "patches": patches, "context": passes[0]["memory"]}))
+    for outputs in passes:
+        got = {name: outputs[name][0] for name in expected}
+        if not all(np.isfinite(values).all() for values in got.values()):
+            return "NaN or infinity"
+        if problem := (_wrong_boxes if "boxes" in got else _wrong_vectors)(got, expected, precision):
+            return problem
+    return None
 
 
 def _wrong_vectors(got: Arrays, expected: Arrays, precision: str) -> str | None:

@@ -28,7 +28,9 @@ class CpuBackend:
         self.workers = min(cores, MAX_WORKERS) if many_visits else 1
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = cores // self.workers
-        options.enable_mem_pattern = False  # it would keep a second copy of the working memory
+        # Each default would keep more working memory: a second copy, spent buffers, and results long before their use.
+        options.enable_mem_pattern = options.enable_mem_reuse = False
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
         # Threads that spin while they wait double the time of a pass whenever another program needs a core.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")

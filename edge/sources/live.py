@@ -25,4 +25,4 @@ class Watcher:
     def _visits_in(self, episodes: Iterator[Episode]) -> Iterator[Visit]:
         for episode in episodes:
             yield from self._pipeline.visits_in(episode)
-            self.stream.learn_wind(episode, self._pipeline.subjects)
+            self.stream.act_on(episode, self._pipeline.subjects)

@@ -78,8 +78,8 @@ class Stream:
             yield from self._finish(self._recording, self._background, self._newest, goes_on=False)
         self._background = None
 
-    def learn_wind(self, episode: Episode, subjects: Sequence[Box]) -> None:
-        """What stirred all through a full episode, away from its subjects, will not start or carry on another."""
+    def act_on(self, episode: Episode, subjects: Sequence[Box]) -> None:
+        """What stirred all through a full episode, away from its subjects, is wind. With none, recording stops."""
         thumbnails = [frame.thumbnail for frame in episode.frames]
         if self._background is None or episode.early or len(thumbnails) < 2:
             return

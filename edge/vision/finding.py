@@ -11,7 +11,7 @@ from edge.vision.detector import PART_OF, Candidate
 from edge.vision.episode import Episode, Frame
 from edge.vision.motion import LARGER, Motion
 from edge.vision.recogniser import Recogniser
-from edge.vision.scanner import Scanner
+from edge.vision.scanner import Scanner, zoom
 from wildsign.model import similarity
 from wildsign.photos import Box
 from wildsign.pipeline import DetectorSettings, Kind
@@ -66,7 +66,7 @@ def find(recogniser: Recogniser, episode: Episode) -> Findings:
 def _search(recogniser: Recogniser, motion: Motion, episode: Episode) -> Findings:
     frames = motion.pick()
     if limits := recogniser.settings.detector:
-        return _Search(recogniser, Scanner(recogniser), limits, motion, frames, episode).run()
+        return _Search(recogniser, limits, motion, frames, episode).run()
     moved = any(motion.regions(frame) for frame in frames)
     shown = frames if moved or episode.one_moment else []
     return Findings([Detection(frame, WHOLE, "animal", 1, moved, "no detector") for frame in shown], False)
@@ -102,15 +102,13 @@ def _times_a_subject(frame: Frame, sure: dict[Frame, list[Box]]) -> bool:
 @dataclass
 class _Search:
     recogniser: Recogniser
-    scanner: Scanner
     limits: DetectorSettings
     motion: Motion
     frames: list[Frame]
     episode: Episode
 
     def run(self) -> Findings:
-        candidates = [(frame, one) for frame in self._examined() for one in self.scanner.detect(frame)]
-        candidates.sort(key=lambda pair: -pair[1].confidence)
+        candidates = sorted(self._candidates(), key=lambda pair: -pair[1].confidence)
         hinted = any(
             self._may_be_a_person(one) and one.scores["person"] >= self.limits.somebody for _, one in candidates
         )
@@ -125,9 +123,9 @@ class _Search:
         found = [one for one in found if not self._is_an_animals_body(one, found)]
         return Findings([replace(one, weight=min(one.confidence / self.limits.sure, 1)) for one in found], nobody)
 
-    def _examined(self) -> list[Frame]:
-        """A few frames across the episode, and then each with movement that its passage does not explain."""
-        sure: dict[Frame, list[Box]] = {}
+    def _candidates(self) -> list[tuple[Frame, Candidate]]:
+        """Of a few frames across the episode, and then of each with movement that its passage does not explain."""
+        scanner, sure = Scanner(self.recogniser), dict[Frame, list[Box]]()
         # The most usual frame is first, since the detector computes only what differs from that.
         for frame in dict.fromkeys([self.motion.most_usual(self.frames), *spread(self.frames)]):
             examined, passages = list(sure), self.motion.passages
@@ -137,8 +135,8 @@ class _Search:
             subjects = [] if may_be_another else [box for one in near for box in sure[one]]
             is_worth_it = len(sure) < self.recogniser.settings.first_frames or self.motion.shows_more(frame, subjects)
             if _times_a_subject(frame, sure) or (is_worth_it and not self.motion.repeats(frame, examined)):
-                sure[frame] = [one.box for one in self.scanner.detect(frame) if one.confidence >= self.limits.sure]
-        return sorted(sure, key=lambda frame: frame.time)
+                sure[frame] = [one.box for one in scanner.detect(frame) if one.confidence >= self.limits.sure]
+        return [(frame, one) for frame in self.frames if frame in sure for one in scanner.detect(frame)]
 
     def _detected(self, candidates: list[tuple[Frame, Candidate]]) -> list[Detection]:
         """What one pass of the detector settles, alone or with motion."""
@@ -247,7 +245,7 @@ class _Search:
         return self.limits.disturbed if self.motion.is_disturbed(frame, subject) else self.limits.moving
 
     def _zoom(self, frame: Frame, box: Box) -> Candidate | None:
-        found = self.scanner.zoom(frame, box)
+        found = zoom(self.recogniser, frame, box)
         return next((one for one in found if one.box.overlap(box) > 0.5 and one.box.area < 3 * box.area), None)
 
     def _needed(self, kind: Kind, of_an_animal: float) -> float:

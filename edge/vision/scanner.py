@@ -15,8 +15,22 @@ from edge.vision.recogniser import Recogniser
 from wildsign.photos import Box
 
 ZOOM_MARGIN = 2.0  # the detector needs surroundings to tell an animal from a texture
+SHORT_SIDE = 3 / 4  # of a usual frame that is as wide as the detector's image
 
 Patches = NDArray[np.bool_]  # the detector's grid
+
+
+def zoom(recogniser: Recogniser, frame: Frame, box: Box) -> list[Candidate]:
+    """The detector again, on this place alone, where a small animal is large."""
+    network, settings = recogniser.detector, recogniser.settings
+    assert network and settings.detector
+    if ("zoom", box) not in frame.results:
+        region = square_around(box, frame.pixels(), ZOOM_MARGIN, settings.least_side)
+        pixels = frame.pixels(int(network.inputs["image"][1] * SHORT_SIDE / region.height))
+        found, _ = detect(network, settings.detector, raise_contrast(cut(pixels, region)))
+        frame.results["zoom", box] = [one._replace(box=one.box.placed_in(region)) for one in found]
+    placed: list[Candidate] = frame.results["zoom", box]
+    return placed
 
 
 class _Reference(NamedTuple):
@@ -32,7 +46,6 @@ class Scanner:
         self._network, self._settings = recogniser.detector, recogniser.settings
         self._limits = recogniser.settings.detector
         self._size = self._network.inputs["image"][1]
-        self._short_side = self._size * 3 // 4  # of a 4:3 frame that is as wide as the detector's image
         self._reference: _Reference | None = None  # stays None with a detector that takes only whole pictures
 
     def detect(self, frame: Frame) -> list[Candidate]:
@@ -41,19 +54,10 @@ class Scanner:
         found: list[Candidate] = frame.results["detections"]
         return found
 
-    def zoom(self, frame: Frame, box: Box) -> list[Candidate]:
-        """The detector again, on this place alone, where a small animal is large."""
-        if ("zoom", box) not in frame.results:
-            region = square_around(box, frame.pixels(), ZOOM_MARGIN, self._settings.least_side)
-            pixels = raise_contrast(cut(frame.pixels(int(self._short_side / region.height)), region))
-            found, _ = detect(self._network, self._limits, pixels)
-            frame.results["zoom", box] = [one._replace(box=one.box.placed_in(region)) for one in found]
-        placed: list[Candidate] = frame.results["zoom", box]
-        return placed
-
     def _detect(self, frame: Frame) -> list[Candidate]:
-        pixels, reference = frame.pixels(self._short_side), self._reference
+        pixels, reference = frame.pixels(int(self._size * SHORT_SIDE)), self._reference
         if reference is None or (changed := self._changed(frame, reference)).mean() > self._settings.most_changed:
+            self._reference = reference = None  # its 9 MB make room for the next
             found, outputs = detect(self._network, self._limits, pixels)
             self._reference = _Reference(frame, outputs) if "memory" in outputs else None
             return found

@@ -12,10 +12,9 @@ from PIL import Image
 from edge.sources.background import Background
 from edge.sources.live import Watcher
 from edge.sources.stream import Stream
-from edge.vision import pipeline
+from edge.vision import pipeline, scanner
 from edge.vision.episode import Episode, Frame
 from edge.vision.finding import Detection, Findings
-from edge.vision.scanner import Scanner
 from edge.vision.thumbnails import thumbnail_of
 from edge.vision.tracks import Track
 from tests.support.films import Film
@@ -100,7 +99,7 @@ def test_fog_and_a_passing_shadow_raise_no_alert(recogniser, real_film):
 
 def test_wind_costs_no_zoom_before_its_episode_ends_and_no_second_episode(recogniser, real_film):
     watcher, zoomed, looked = Watcher(recogniser), set(), set()
-    with patch.object(Scanner, "zoom", autospec=True, side_effect=Scanner.zoom) as zoom:
+    with patch("edge.vision.finding.zoom", wraps=scanner.zoom) as zoom:
         for tick, frame in enumerate(wind((one for one, _ in real_film.still(20)), np.random.default_rng(0))):
             zooms, passes = zoom.call_count, passes_of(recogniser)
             assert not list(watcher.see(frame, tick / 5))
