@@ -22,7 +22,7 @@ from wildsign.model import CLASSES_KEY, Graph, Model, Whitening, blank_inputs, g
 from wildsign.pipeline import DetectorSettings, PipelineSettings
 from wildsign.storage import cache_folder, in_turn, sha256_of, staged
 
-EXPORT_VERSION = 5  # raise it when the graphs change, so that cached ones are not used
+EXPORT_VERSION = 6  # raise it when the graphs change, so that cached ones are not used
 SAMPLES = {"encoder": ("fox", "deer", "badger", "heron"), "detector": ("fox", "deer")}
 NO_DETECTOR = "none"
 # An animal that is more like one of these than like any on the site's list gets no name.

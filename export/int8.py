@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -14,17 +15,18 @@ from onnx.helper import make_node
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from scipy.linalg import hadamard
 
-from wildsign.images import Pixels
+from wildsign.images import Pixels, without_colour
 from wildsign.model import Features, blank_inputs
 
 LEAST_QUANTISED = 100_000  # weights in a layer; smaller ones are heads, where rounding saves nothing and costs most
 MIXED_CHANNELS = 32  # mixing more at once takes longer, and rounds no better
+LEAVES = 3000
 
 
 def write_int8(source: Path, target: Path, samples: Pixels) -> None:
     model = onnx.load(source)
     layers = _layers_to_round(model.graph)
-    for name, tokens in _values_of(model, list(layers), samples):
+    for name, tokens in _values_of(model, list(layers), np.concatenate([samples, _clutter(*samples.shape[1:3])])):
         _even_out(model.graph, layers[name], tokens)
     rounded = [layer.name for readers in layers.values() for layer in readers]
     logging.disable(logging.WARNING)  # the quantiser lectures through the root logger
@@ -89,6 +91,19 @@ def _rotation(size: int) -> Features:
     """It spreads each channel evenly. Without the signs, channels that are alike would pile up in one."""
     signs = np.random.default_rng(0).choice([-1, 1], (size, 1))
     return np.asarray(signs * hadamard(size) / math.sqrt(size), np.float32)
+
+
+def _clutter(height: int, width: int) -> Pixels:
+    """Leaves of all sizes, in colour and in grey. Some channels grow huge only on such texture, which drawings lack."""
+    random, sides = np.random.default_rng(0), np.array([2 * width, 2 * height])
+    canvas = np.zeros((*sides[::-1], 3), np.uint8)
+    for _ in range(LEAVES):
+        length = sides.max() / 56 / math.sqrt(random.uniform(1e-3, 1))  # as in nature, each scale covers as much
+        axes, colour = (int(length), int(length * random.uniform(0.15, 0.75))), random.normal(115, 50)
+        centre, angle = random.integers(sides).tolist(), random.uniform(0, 180)
+        cv2.ellipse(canvas, centre, axes, angle, 0, 360, random.normal(colour, 20, 3).tolist(), cv2.FILLED)
+    picture = np.asarray(cv2.resize(canvas, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+    return np.stack([picture, without_colour(picture)])
 
 
 def _values_of(model: onnx.ModelProto, names: list[str], samples: Pixels) -> Iterator[tuple[str, Features]]:
