@@ -77,8 +77,10 @@ def in_int8_and_fp32(graph, output, data):
         yield np.vstack([backend.run({"image": one, **blank_inputs(backend.inputs)})[output] for one in images])
 
 
-def test_int8_keeps_the_features_of_real_photos(base_model, data):
-    assert similarity(*in_int8_and_fp32(base_model, "features", data)).mean() > 0.995
+# The second has channels that grow huge only on fine texture.
+@pytest.mark.parametrize("encoder", [DEFAULT_ENCODER, "vit_base_patch16_224.augreg2_in21k_ft_in1k"])
+def test_int8_keeps_the_features_of_real_photos(encoder, data):
+    assert similarity(*in_int8_and_fp32(prepare_model(encoder, "none").encoder, "features", data)).mean() > 0.995
 
 
 def test_int8_keeps_the_detectors_faint_scores_on_real_photos(bundle, data):
