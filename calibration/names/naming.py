@@ -17,6 +17,7 @@ from wildsign.species import CENTRING
 
 NEIGHBOURS = 3
 SURE = 0.3  # the least belief in a name, for its visit to become an example
+LEAD = 1.5  # and over the belief in an animal that is not on the list, which would spoil that name's prototype
 ROWS_AT_ONCE = 1000
 
 
@@ -43,7 +44,7 @@ def guesses_from(names: list[str], visits: Sequence[Encoded], cosines: Features,
     guesses = []
     for visit, belief, jpeg in zip(visits, _smoothed(beliefs(cosines), features), jpegs, strict=True):
         ranked, fits = likeliest(names, belief[None].astype(np.float32)), belief.argmax() < len(names)
-        sure = fits and belief.max() >= SURE
+        sure = belief[:-1].max() >= max(SURE, LEAD * belief[-1])
         guesses.append(Guess(_labelled(visit, ranked[0]) if sure else visit, ranked, bool(fits), jpeg))
     return guesses
 

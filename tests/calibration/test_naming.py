@@ -1,14 +1,21 @@
 import csv
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from calibration.encoding import Encoded, Notes
+from calibration.examples import Example
+from calibration.names.naming import guesses_from
 from edge import classify
 from tests.support.processes import wildsign
+from wildsign.appearance import Appearance
 from wildsign.bundle import load_bundle
 from wildsign.demo.commands import DEMO_ENCODER
 from wildsign.errors import WildsignError
 from wildsign.listings.names import read_names
+from wildsign.photos import Photo
 
 
 @pytest.mark.parametrize(
@@ -29,6 +36,13 @@ def test_a_table_without_a_heading_is_not_guessed_at(tmp_path):
     (tmp_path / "list.csv").write_text("red fox,Vulpes vulpes\nbadger,Meles meles")
     with pytest.raises(WildsignError, match="several columns"):
         read_names(str(tmp_path / "list.csv"))
+
+
+@pytest.mark.parametrize(("unlisted", "label"), [(0.09, "skunk"), (0.099, ""), (0.11, "")])
+def test_a_name_that_barely_beats_an_unlisted_animal_makes_no_example(unlisted, label):
+    visit = Encoded((Photo(Path("a.jpg"), "a.jpg"),), Example("", Appearance(np.ones(4))), Notes())
+    (guess,) = guesses_from(["skunk", "elk"], [visit], np.array([[0.1, 0, unlisted]]), [b""])
+    assert (guess.visit.label, guess.names[0]) == (label, "skunk")
 
 
 def test_real_photos_are_named_from_a_list_and_promise_nothing_until_they_are_checked(
